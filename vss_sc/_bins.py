@@ -1,0 +1,179 @@
+"""Where the columns lie on the genome. Coordinates are 0-based and half-open."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ._types import Array
+
+_MITOCHONDRIAL = {"chrm", "chrmt", "m", "mt", "mito", "mtdna", "mitochondrion_genome", "nc_012920.1"}
+# Greedy on the left, so that contigs such as HLA-A*01:01 keep their own colons and dashes.
+_BIN_NAME = r"^(?P<chrom>.+)[:-](?P<start>\d{1,15})-(?P<end>\d{1,15})$"
+
+
+class Bins(ABC):
+    """The coordinates of a matrix's columns, one window of columns at a time."""
+
+    chroms: tuple[str, ...]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def window(self, columns: slice | Array) -> Regions:
+        """The coordinates of some columns."""
+
+    @abstractmethod
+    def columns_of(self, chrom: str) -> slice | Array:
+        """A chromosome's columns, in order of their starts."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The usual width of a bin."""
+
+    @property
+    @abstractmethod
+    def tiled(self) -> bool:
+        """Whether most bins abut another, as those of a track do and peaks or genes do not."""
+
+    @property
+    @abstractmethod
+    def order(self) -> Array | None:
+        """The columns sorted by position, or ``None`` if they already are."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regions(Bins):
+    """Any intervals, in any order. ``code`` indexes ``chroms``."""
+
+    chroms: tuple[str, ...]
+    code: Array
+    start: Array
+    end: Array
+
+    def __len__(self) -> int:
+        return len(self.code)
+
+    def window(self, columns: slice | Array) -> Regions:
+        return Regions(self.chroms, self.code[columns], self.start[columns], self.end[columns])
+
+    def columns_of(self, chrom: str) -> Array:
+        by_position, bounds = self._by_chrom
+        code = self.chroms.index(chrom)
+        return by_position[bounds[code] : bounds[code + 1]]
+
+    @cached_property
+    def _by_chrom(self) -> tuple[Array, Array]:
+        by_position = np.lexsort((self.start, self.code))
+        return by_position, np.searchsorted(self.code[by_position], np.arange(len(self.chroms) + 1))
+
+    @cached_property
+    def width(self) -> int:
+        return int(np.median(self.end - self.start, overwrite_input=True))
+
+    @cached_property
+    def tiled(self) -> bool:
+        ordered = self if self.order is None else self.window(self.order)
+        return bool(2 * ordered.abuts_next.sum() >= len(self))
+
+    @cached_property
+    def order(self) -> Array | None:
+        same = self.code[1:] == self.code[:-1]
+        in_runs = (~same).sum() < len(self.chroms)
+        return None if in_runs and not (same & (self.start[1:] < self.start[:-1])).any() else self._by_chrom[0]
+
+    @property
+    def abuts_next(self) -> Array:
+        """For each bin but the last, whether the next column starts where it ends."""
+        abuts: Array = (self.end[:-1] == self.start[1:]) & (self.code[:-1] == self.code[1:])
+        return abuts
+
+    @property
+    def nuclear(self) -> Array:
+        """Which bins are not mitochondrial."""
+        by_chrom = np.array([chrom.lower() not in _MITOCHONDRIAL for chrom in self.chroms])
+        nuclear: Array = np.ones(len(self), bool) if by_chrom.all() else by_chrom[self.code]
+        return nuclear
+
+    def to_var(self) -> pd.DataFrame:
+        """The ``var`` table of these bins, with names such as ``chr1:100-600``."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        start, end = (pa.array(edge).cast(pa.string()) for edge in (self.start, self.end))
+        chrom = pa.array([f"{name}:" for name in self.chroms], pa.string()).take(self.code)
+        names = pc.binary_join_element_wise(chrom, start, "-", end, "")
+        columns = {"chrom": pd.Categorical.from_codes(self.code, self.chroms), "start": self.start, "end": self.end}
+        return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)))
+
+
+class Grid(Bins):
+    """Equal bins over whole chromosomes, each with a short last bin. It stores no coordinates."""
+
+    def __init__(self, chrom_sizes: Mapping[str, int], bin_size: int) -> None:
+        self.chroms = tuple(chrom_sizes)
+        self.sizes = np.array(list(chrom_sizes.values()), np.int64)
+        self.bin_size = bin_size
+        self.offsets = np.concatenate([[0], np.cumsum(-(-self.sizes // bin_size))])
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def window(self, columns: slice | Array) -> Regions:
+        index = np.arange(*columns.indices(len(self))) if isinstance(columns, slice) else columns
+        code = np.searchsorted(self.offsets, index, side="right") - 1
+        start = (index - self.offsets[code]) * self.bin_size
+        return Regions(self.chroms, code, start, np.minimum(start + self.bin_size, self.sizes[code]))
+
+    def columns_of(self, chrom: str) -> slice:
+        code = self.chroms.index(chrom)
+        return slice(int(self.offsets[code]), int(self.offsets[code + 1]))
+
+    @property
+    def width(self) -> int:
+        return self.bin_size
+
+    @property
+    def tiled(self) -> bool:
+        return True
+
+    @property
+    def order(self) -> None:
+        return None
+
+
+def regions_of(var: pd.DataFrame) -> Regions | None:
+    """Coordinates from the columns ``chrom``, ``start`` and ``end``, or else from the names, if either has them."""
+    if not {"chrom", "start", "end"} <= set(var.columns):
+        if not var.index[:10].astype(str).str.match(_BIN_NAME).all():
+            return None
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        parts = pc.extract_regex(pa.array(var.index.astype(str), pa.large_string()), _BIN_NAME)
+        if parts.null_count:
+            return None
+        edges = {edge: pc.struct_field(parts, edge).cast(pa.int64()) for edge in ("start", "end")}
+        var = pa.table({"chrom": pc.struct_field(parts, "chrom").dictionary_encode(), **edges}).to_pandas()
+    if not len(var) or any(var[column].hasnans for column in ("chrom", "start", "end")):
+        return None
+    chrom = var["chrom"].astype("category").array
+    start, end = (var[edge].to_numpy(np.int64) for edge in ("start", "end"))
+    return Regions(tuple(map(str, chrom.categories)), chrom.codes, start, end)
+
+
+def require_regions(var: pd.DataFrame, needed_by: str) -> Regions:
+    """As :func:`regions_of`, for callers that cannot do without."""
+    if (regions := regions_of(var)) is None:
+        raise ValueError(
+            f"{needed_by} needs the bins' coordinates. Add var['chrom'], var['start'] and var['end'], "
+            "or name the columns like 'chr1:100-600'."
+        )
+    return regions

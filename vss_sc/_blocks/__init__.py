@@ -1,0 +1,26 @@
+"""The one place that knows dense from CSR from backed from dask."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._block import Block
+from ._local import Compressed, Strided
+from ._matrix import Matrix, by_row
+from ._threads import in_threads
+
+__all__ = ["Block", "Matrix", "as_matrix", "by_row", "in_threads"]
+
+
+def as_matrix(x: Any) -> Matrix:
+    """Wrap an array, a sparse matrix, a dataset on disk or a dask array. Nothing is read yet."""
+    if np.dtype(x.dtype).kind not in "buif":
+        raise TypeError(f"The matrix holds {x.dtype} values, but numbers are needed: convert it with astype.")
+    if hasattr(x, "dask"):
+        from ._dask import Chunked
+
+        return Chunked(x)
+    if sparse.issparse(x) or hasattr(x, "to_memory"):
+        return Compressed(x)
+    return Strided(x)

@@ -1,0 +1,1 @@
+"""Array mathematics. Nothing here knows about AnnData or files."""
