@@ -2,9 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from ._log import listing
 
 
 @contextmanager
@@ -19,3 +21,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
             target.rename(Path(folder) / "replaced")
         draft.replace(target)
+
+
+def require_new(paths: Iterable[Path], *, overwrite: bool) -> None:
+    """Refuse to replace files unasked."""
+    if not overwrite and (present := [path for path in paths if path.exists()]):
+        raise FileExistsError(
+            f"Not replacing {listing(present, 3)}. Write elsewhere, or pass overwrite=True (--force)."
+        )

@@ -110,7 +110,11 @@ class Regions(Bins):
         start, end = (pa.array(edge).cast(pa.string()) for edge in (self.start, self.end))
         chrom = pa.array([f"{name}:" for name in self.chroms], pa.string()).take(self.code)
         names = pc.binary_join_element_wise(chrom, start, "-", end, "")
-        columns = {"chrom": pd.Categorical.from_codes(self.code, self.chroms), "start": self.start, "end": self.end}
+        columns = {
+            "chrom": pd.Categorical.from_codes(self.code, self.chroms),
+            "start": self.start,
+            "end": self.end,
+        }
         return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)))
 
 
@@ -128,7 +132,10 @@ class Grid(Bins):
 
     def window(self, columns: slice | Array) -> Regions:
         index = np.arange(*columns.indices(len(self))) if isinstance(columns, slice) else columns
-        code = np.searchsorted(self.offsets, index, side="right") - 1
+        if isinstance(columns, slice) and len(index):
+            code = np.repeat(np.arange(len(self.chroms)), np.diff(self.offsets.clip(index[0], index[-1] + 1)))
+        else:
+            code = np.searchsorted(self.offsets, index, side="right") - 1
         start = (index - self.offsets[code]) * self.bin_size
         return Regions(self.chroms, code, start, np.minimum(start + self.bin_size, self.sizes[code]))
 
@@ -147,6 +154,14 @@ class Grid(Bins):
     @property
     def order(self) -> None:
         return None
+
+
+def integral(position: Array, start: Array, end: Array, height: Array | float = 1.0) -> Array:
+    """The area, up to each position, under steps of some height over sorted intervals that do not overlap."""
+    if not len(start):
+        return np.zeros(position.shape)
+    area = np.repeat(np.append(0, np.cumsum(height * (end - start))), 2)[1:-1]
+    return np.asarray(np.interp(position, np.column_stack([start, end]).ravel(), area))
 
 
 def regions_of(var: pd.DataFrame) -> Regions | None:

@@ -2,7 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,8 +34,7 @@ def progress(steps: Iterable[T], description: str, total: int | None = None) -> 
     return bar
 
 
-def listing(names: Iterable[object], limit: int = 6) -> str:
+def listing(names: Collection[object], limit: int = 6) -> str:
     """Quote the first few names for a message."""
-    quoted = [repr(str(name)) for name in names]
-    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + rest
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(repr(str(name)) for name in islice(names, limit)) + rest

@@ -67,8 +67,10 @@ class Block:
         """The column, within the block, of each stored value."""
         return np.tile(np.arange(self.shape[1]), self.shape[0]) if self.indices is None else self.indices
 
-    def take(self, position: Array, n_columns: int) -> Block:
-        """Move each column of the matrix to ``position[column]``, dropping those at -1."""
+    def take(self, position: Array | None, n_columns: int) -> Block:
+        """Move each column of the matrix to ``position[column]``, dropping those at -1. ``None`` moves none."""
+        if position is None:
+            return self
         position = position[self.columns]
         if self.indices is None:
             taken = np.zeros((self.shape[0], n_columns), self.data.dtype)

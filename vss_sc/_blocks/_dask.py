@@ -31,6 +31,7 @@ class Chunked(Matrix):
     def __init__(self, x: Any) -> None:
         self.source = x if isinstance(x, da.Array) else da.from_array(x, name=False, asarray=False)
         self.shape, self.dtype = x.shape, np.dtype(x.dtype)
+        self.n_stored = x.shape[0] * x.shape[1]
         self.is_sparse = sparse.issparse(self.source._meta)
 
     def _chunked(self, whole: Whole) -> Any:
@@ -89,10 +90,12 @@ class Chunked(Matrix):
 
     def above(self, other: Matrix) -> Matrix:
         parts = [m.source if isinstance(m, Chunked) else Chunked(_sliceable(m)).source for m in (self, other)]
-        return Chunked(da.concatenate([part.map_blocks(_densify, dtype=part.dtype, meta=np.empty((0, 0))) for part in parts]))
+        return Chunked(
+            da.concatenate([part.map_blocks(_densify, dtype=part.dtype, meta=np.empty((0, 0))) for part in parts])
+        )
 
 
-class _Bar(Callback):
+class _Bar(Callback):  # type: ignore[misc]
     """Advance a progress bar as local schedulers finish chunks. A cluster has its own dashboard."""
 
     def __init__(self, n_chunks: int) -> None:
@@ -135,7 +138,12 @@ def _summarize(work: list[Callable[[Block], S]], chunk: Any, row: int, column: i
 
 
 def _fill(
-    chunk: Any, fill: list[Fill], corners: list[list[int]], dtype: Any, dense: bool, block_id: tuple[int, int] = (0, 0)
+    chunk: Any,
+    fill: list[Fill],
+    corners: list[list[int]],
+    dtype: Any,
+    dense: bool,
+    block_id: tuple[int, int] = (0, 0),
 ) -> Any:
     block = Block.of(chunk, corners[0][block_id[0]], corners[1][block_id[1]])
     dense = dense or block.indices is None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
@@ -14,7 +13,7 @@ from scipy import sparse
 from .._log import progress
 from .._types import Array
 from ._block import Block, computable
-from ._matrix import Fill, Matrix, S, Whole, add
+from ._matrix import Fill, Matrix, S, Whole, reduce_items
 from ._threads import in_threads
 
 BLOCK_VALUES = 2**20
@@ -32,9 +31,7 @@ class Local(Matrix):
 
     def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
         places = self._cut(whole, max(BLOCK_VALUES, size // 2))
-        summaries = in_threads(lambda place: summarize(self._read(place)), places)
-        total: S = functools.reduce(add, progress(summaries, "reading", len(places)))
-        return total
+        return reduce_items(lambda place: summarize(self._read(place)), places)
 
     def _each(self, work: Callable[[Place], None], places: list[Place]) -> None:
         for _ in progress(in_threads(work, places), "transforming", len(places)):
@@ -60,6 +57,7 @@ class Strided(Local):
         self.in_memory = isinstance(x, np.ndarray)
         self.source = np.asarray(x) if self.in_memory else x
         self.shape, self.dtype = x.shape, np.dtype(x.dtype)
+        self.n_stored = x.shape[0] * x.shape[1]
 
     def _cut(self, whole: Whole, n_values: int) -> list[Place]:
         n_rows, n_columns = self.shape
@@ -78,7 +76,14 @@ class Strided(Local):
     def rows(self, index: Array) -> Array:
         return np.asarray(self.source[index, :])
 
+    def window(self, rows: Array, columns: slice | Array) -> Array:
+        if not isinstance(columns, slice) and not self.in_memory:
+            return super().window(rows, columns)
+        return np.vstack([self.source[row : row + 1, columns] for row in rows], dtype=np.float64)
+
     def columns(self, index: Array) -> Matrix:
+        if self.in_memory:
+            return Strided(self.source.take(index, axis=1))
         increasing, undo = np.unique(index, return_inverse=True)  # HDF5 reads in increasing order only
         return Strided(self.source[:, increasing][:, undo])
 
@@ -99,6 +104,7 @@ class Compressed(Local):
             getattr(x, part) if self.in_memory else x.group[part] for part in ("data", "indices", "indptr")
         )
         self._indptr = np.asarray(indptr[:], np.int64)
+        self.n_stored = int(self._indptr[-1])
         self._plain = np.zeros(self.shape[0], bool)  # rows known to repeat no column
 
     def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
@@ -107,8 +113,9 @@ class Compressed(Local):
         return super().reduce(summarize, whole=whole, size=size)
 
     def _cut(self, whole: Whole, n_values: int) -> list[Place]:
-        n_blocks = max(int(self._indptr[-1]) // n_values, 1)
-        inner = np.searchsorted(self._indptr, np.arange(1, n_blocks) * (self._indptr[-1] / n_blocks))
+        n_blocks = max(self.n_stored // n_values, 1)
+        n_blocks += n_blocks % 2 if n_blocks > 1 else 0  # so that no thread waits for an odd one out
+        inner = np.searchsorted(self._indptr, np.arange(1, n_blocks) * (self.n_stored / n_blocks))
         edges = np.unique([0, *inner, self.shape[0]]).tolist()
         return [(slice(a, b), slice(0, self.shape[1])) for a, b in pairwise(edges)]
 
@@ -129,13 +136,12 @@ class Compressed(Local):
         if dense:
             bands = _steps(self.shape[0], BLOCK_VALUES // self.shape[1])
             return self._map_to_dense(fill, dtype, [(rows, slice(0, self.shape[1])) for rows in bands])
-        n_stored = int(self._indptr[-1])
-        index_type = np.int32 if max(n_stored, *self.shape) < 2**31 else np.int64
-        data, indices = np.empty(n_stored, dtype), np.empty(n_stored, index_type)
+        index_type = np.int32 if max(self.n_stored, *self.shape) < 2**31 else np.int64
+        data, indices = np.empty(self.n_stored, dtype), np.empty(self.n_stored, index_type)
 
         def work(place: Place) -> None:
             block, stored = self._read(place), self._stored(place[0])
-            indices[stored] = block.indices
+            indices[stored] = block.column_of_values()
             fill(block, data[stored])
 
         self._each(work, self._cut(whole, BLOCK_VALUES))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
+from .._log import progress
 from .._types import Array
 from ._block import Block
+from ._threads import in_threads
 
 S = TypeVar("S")
+T = TypeVar("T")
 Whole: TypeAlias = Literal["rows", "columns", "any"]
 Fill: TypeAlias = Callable[[Block, Array], None]
 
@@ -22,6 +26,7 @@ class Matrix(ABC):
     source: Any
     shape: tuple[int, int]
     dtype: np.dtype[Any]
+    n_stored: int  # an upper bound, for lazy matrices
     is_sparse: bool
     in_memory: bool
     is_lazy: bool = False
@@ -52,7 +57,24 @@ class Matrix(ABC):
 
     @abstractmethod
     def above(self, other: Matrix) -> Matrix:
-        """This matrix's rows, followed by another's."""
+        """The rows of this matrix, followed by another's."""
+
+    def window(self, rows: Array, columns: slice | Array) -> Array:
+        """Load some columns of a few rows, as dense float64."""
+        index = np.arange(*columns.indices(self.shape[1])) if isinstance(columns, slice) else columns
+        return Block.of(self.columns(index).rows(rows)).dense().astype(np.float64)
+
+    def equals(self, other: Matrix) -> bool:
+        """Whether two matrices of one shape hold the same values, judged by two random projections of each row."""
+        weights = np.random.default_rng(0).random((self.shape[1], 2))
+
+        def project(block: Block) -> list[tuple[slice, Array]]:
+            values = block.to_scipy().astype(np.float64)
+            values.data[np.isnan(values.data)] = -1
+            return [(block.rows, values @ weights[block.columns])]
+
+        a, b = (by_row(matrix.reduce(project, whole="any"), self.shape[0]) for matrix in (self, other))
+        return np.allclose(a, b, rtol=1e-12, atol=0)
 
     @property
     def float_type(self) -> type[np.floating[Any]]:
@@ -68,6 +90,12 @@ def add(a: Any, b: Any) -> Any:
     if isinstance(a, dict):
         return a | {key: add(a[key], value) if key in a else value for key, value in b.items()}
     return a + b
+
+
+def reduce_items(summarize: Callable[[T], S], items: Sequence[T]) -> S:
+    """Summarize items on threads, and add up the summaries in order."""
+    total: S = functools.reduce(add, progress(in_threads(summarize, items), "reading", len(items)))
+    return total
 
 
 def by_row(pieces: list[tuple[slice, Array]], n_rows: int) -> Array:

@@ -3,12 +3,25 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from .._settings import settings
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+_blas = cache(ThreadpoolController)
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS to the calling thread. Its idle workers spin, and would take the cores from ours."""
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1, user_api="blas")
+    return limit
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

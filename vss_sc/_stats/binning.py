@@ -1,0 +1,36 @@
+"""Add intervals to the bins that they overlap."""
+
+import numpy as np
+
+from .._jit import kernel
+from .._types import Array
+
+
+@kernel
+def add_to_grid(start: Array, end: Array, row: Array, weight: Array, by_base: bool, bin_size: int, out: Array) -> None:
+    """Add each interval's weight to ``out[row]``: once for each bin that it touches, or once for each base."""
+    for i in range(len(start)):
+        for k in range(start[i] // bin_size, (end[i] - 1) // bin_size + 1):
+            bases = min(end[i], (k + 1) * bin_size) - max(start[i], k * bin_size)
+            out[row[i], k] += weight[i] * (bases if by_base else 1)
+
+
+@kernel
+def add_to_regions(
+    start: Array,
+    end: Array,
+    row: Array,
+    weight: Array,
+    by_base: bool,
+    starts: Array,
+    ends: Array,
+    reach: Array,
+    out: Array,
+) -> None:
+    """The same for regions sorted by start, which may overlap. ``reach`` is the running maximum of their ends."""
+    for i in range(len(start)):
+        k = np.searchsorted(starts, end[i]) - 1
+        while k >= 0 and reach[k] > start[i]:
+            if (bases := min(end[i], ends[k]) - max(start[i], starts[k])) > 0:
+                out[row[i], k] += weight[i] * (bases if by_base else 1)
+            k -= 1

@@ -1,0 +1,192 @@
+"""The first pass over a matrix: depths, column totals, and what validation needs to know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._bins import Bins
+from .._blocks import Block, Matrix, by_row
+from .._jit import kernel, summing_kernel
+from .._types import Array
+
+N_EXAMPLES = 20
+_SKETCH_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Per row: ``depth``, ``largest``, and whether it is ``fractional`` or ``incomplete`` (has NaN).
+
+    ``examples`` are the non-zero values of the first few rows, and for tracks ``sketch`` is evenly
+    spaced columns of all rows. The per-column fields are ``None`` unless they were asked for.
+    """
+
+    depth: Array
+    largest: Array
+    fractional: Array
+    incomplete: Array
+    smallest: float
+    examples: list[Array]
+    sketch: Array
+    column_total: Array | None
+    column_log_total: Array | None
+    column_nonzeros: Array | None
+
+
+def scan(
+    matrix: Matrix,
+    *,
+    groups: Sequence[Array] | None = None,
+    bins: Bins | None = None,
+    per_base: bool = False,
+    counted: Array | None = None,
+    total_of: Array | None = None,
+    logs: bool = False,
+) -> Scan:
+    """Read the matrix once.
+
+    A row's depth is its sum over the ``counted`` columns. Rows in one of ``groups`` are compared on
+    the columns observed in all of them, less mitochondrial ``bins``; ``per_base`` divides by those columns' extent.
+    Column totals (and with ``logs`` those of the logarithms) are taken over the rows ``total_of``.
+    """
+    n_rows, n_columns = matrix.shape
+    stride = -(-n_columns // _SKETCH_COLUMNS)
+
+    def summarize(block: Block) -> dict[str, Any]:
+        sums = _row_sums(block.data, block.indptr)
+        smallest, largest = _extremes(block, by_rows=groups is not None)
+        if groups is not None:
+            sums[:, [0, 3]] = _comparable_depth(block, groups, bins, counted, sums)
+        elif counted is not None:
+            sums[:, 0] = _weighted_row_sums(*block.nonzeros(), counted[block.columns])
+        summary: dict[str, Any] = {"rows": [(block.rows, sums)], "range": [(block.rows, smallest, largest)]}
+        if block.rows.start == block.columns.start == 0:
+            summary["examples"] = examples(block)
+        if groups is not None:
+            summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
+        if total_of is not None:
+            summary["columns"] = _column_sums(block, total_of[block.rows], n_columns, logs)
+        return summary
+
+    size = 0 if total_of is None else 8 * n_columns * 4
+    summary = matrix.reduce(summarize, whole="any" if groups is None else "columns", size=size)
+    total, fractional, missing, extent = by_row(summary["rows"], n_rows).T
+    largest = np.zeros(n_rows)
+    for rows, _, high in summary["range"]:
+        largest[rows] = np.fmax(largest[rows], high)
+    columns = [*summary.get("columns", []), None, None, None]
+    return Scan(
+        total / np.maximum(extent, 1) if per_base else total.copy(),
+        largest,
+        fractional > 0,
+        missing > 0,
+        float(np.fmin.reduce([low for _, low, _ in summary["range"]])),
+        summary["examples"],
+        np.hstack(summary.get("sketch", [np.empty((n_rows, 0))])),
+        *columns[:3],
+    )
+
+
+def examples(block: Block) -> list[Array]:
+    """The non-zero values of a block's first rows."""
+    rows = (block.data[a:b] for a, b in zip(block.indptr[:N_EXAMPLES], block.indptr[1:], strict=False))
+    return [values.astype(np.float64) for row in rows if len(values := row[(row != 0) & (row == row)])]
+
+
+def _extremes(block: Block, *, by_rows: bool) -> tuple[float, Any]:
+    """The least value, and the greatest: of each row for tracks, whose units may differ, or else of the block."""
+    if not len(block.data):
+        return 0.0, 0.0
+    largest = np.fmax.reduce(block.dense(), axis=1) if by_rows else np.fmax.reduce(block.data)
+    return float(np.fmin.reduce(block.data)), largest
+
+
+def _comparable_depth(
+    block: Block, groups: Sequence[Array], bins: Bins | None, counted: Array | None, sums: Array
+) -> Array:
+    """Each row's sum over the columns on which its group can be compared, and their extent."""
+    values = block.dense()
+    width = np.ones(block.shape[1]) if counted is None else counted[block.columns]
+    if bins is not None:
+        window = bins.window(block.columns)
+        width = (window.end - window.start) * window.nuclear
+    result = np.column_stack([sums[:, 0], np.full(len(values), width.sum())])
+    everywhere = width.all()
+    for rows in groups:
+        if not everywhere or sums[rows, 2].any():
+            usable = (width > 0) & ~np.isnan(values[rows]).any(axis=0)
+            result[rows, 0] = values[rows].sum(axis=1, dtype=np.float64, where=usable)
+            result[rows, 1] = width.sum(where=usable)
+    return result
+
+
+def _column_sums(block: Block, rows: Array, n_columns: int, logs: bool) -> Array:
+    data, indices, indptr = block.nonzeros()
+    terms = [data]
+    if logs:
+        positive = data > 0
+        terms += [
+            np.log(data, out=np.zeros(len(data)), where=positive, dtype=np.float64),
+            positive.astype(np.float64),
+        ]
+    sums = np.zeros((len(terms), n_columns))
+    for term, out in zip(terms, sums, strict=True):
+        _add_to_columns(term, indices, indptr, rows.astype(np.float64), out[block.columns])
+    return sums
+
+
+def mean_of_rows(values: Array) -> Array:
+    """Each column's mean over the rows in which it is not NaN."""
+    if len(values) == 1:
+        return np.asarray(values[0])
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0))
+
+
+def scaled_powers(block: Block, size: Array, powers: Sequence[int]) -> Array:
+    """For each power p and column, Σ(y/s)ᵖ over the rows whose size factor s is positive."""
+    sums = np.zeros((len(powers), block.shape[1]))
+    inverse = np.divide(1, size, out=np.zeros(len(size)), where=size > 0)
+    for power, out in zip(powers, sums, strict=True):
+        data, indices, indptr = block.nonzeros()
+        _add_to_columns(data.astype(np.float64) ** power, indices, indptr, inverse**power, out)
+    return sums
+
+
+@summing_kernel
+def _row_sums(data: Array, indptr: Array) -> Array:
+    sums = np.zeros((len(indptr) - 1, 4))
+    for i in range(len(sums)):
+        row = data[indptr[i] : indptr[i + 1]]
+        total, fractional, missing = 0.0, 0, 0
+        for k in range(len(row)):
+            y = np.float64(row[k])
+            total += y if y == y else 0.0
+            fractional += y > np.floor(y)
+            missing += y != y
+        sums[i, 0], sums[i, 1], sums[i, 2] = total, fractional, missing
+    return sums
+
+
+@summing_kernel
+def _weighted_row_sums(data: Array, indices: Array, indptr: Array, weight: Array) -> Array:
+    sums = np.zeros(len(indptr) - 1)
+    for i in range(len(sums)):
+        total = 0.0
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            total += data[k] * weight[np.uint64(indices[k])] if data[k] == data[k] else 0.0
+        sums[i] = total
+    return sums
+
+
+@kernel
+def _add_to_columns(data: Array, indices: Array, indptr: Array, row_weight: Array, out: Array) -> None:
+    """Add a sparse block's weighted rows to ``out``, skipping NaN."""
+    for i in range(len(row_weight)):
+        weight = row_weight[i]
+        if weight != 0:
+            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                if data[k] == data[k]:
+                    out[np.uint64(indices[k])] += weight * data[k]

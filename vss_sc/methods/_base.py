@@ -1,0 +1,120 @@
+"""What a method is: options, a way to learn from a sample, and a way to turn what it learned into a transform."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from .._data import Data
+from .._design import Design
+from .._log import info, listing, warn
+from .._stats.matching import common_depth
+from .._stats.scan import Scan
+from .._stats.shapes import Tabulated
+from .._stats.transform import Transform
+from .._types import Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Validated data to learn from. ``size`` is 0 for rows that are empty or masked out."""
+
+    data: Data
+    design: Design
+    found: Scan
+    size: Array
+    mask_var: Array | None
+    signal: Mapping[str, str]
+
+    @property
+    def total(self) -> Array:
+        """Each column's sum over the rows to learn from."""
+        assert self.found.column_total is not None
+        return self.found.column_total
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a method learned, as plain data.
+
+    ``numbers`` hold for all the data and ``columns`` have an entry for each column. The rest is by
+    group: its curve, the depth s₀ that it is matched to, and what its curve was learned from.
+    ``fallback`` is the method really used, if the one asked for could not be fitted.
+    """
+
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    curves: Mapping[str, Tabulated] = field(default_factory=dict)
+    depths: Mapping[str, float] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    fallback: Method | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """A transform with its options, which are the class's fields."""
+
+    name: ClassVar[str]
+    learns_from: ClassVar[Literal["nothing", "counts", "replicates"]]
+    size_factors: ClassVar[str | None] = "total"
+    is_dense: ClassVar[bool] = False
+
+    def fit(self, sample: Sample) -> Fit:
+        """Learn the noise."""
+        return Fit()
+
+    @abstractmethod
+    def transform(self, fit: Fit, group: str) -> Transform:
+        """The transform of one group of rows."""
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The options that are set, as Python's own types."""
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
+        return {name: np.asarray(value).item() for name, value in values.items() if value is not None}
+
+    def _require(self, option: str, valid: bool, wanted: str) -> None:
+        if not valid:
+            raise ValueError(f"{option}={getattr(self, option)!r} is not valid for {self.name!r}: give {wanted}.")
+
+
+def is_flag(value: object) -> bool:
+    """Whether a value is ``True`` or ``False``."""
+    return isinstance(value, bool | np.bool_)
+
+
+def is_positive(value: Any) -> bool:
+    """Whether a value is a finite number above 0."""
+    return isinstance(value, Real) and not is_flag(value) and 0 < float(value) < math.inf
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching(Method):
+    """A method that can match depths."""
+
+    match_depth: bool | float = True
+
+    def __post_init__(self) -> None:
+        valid = is_flag(self.match_depth) or is_positive(self.match_depth)
+        self._require("match_depth", valid, "True, False, or the size factor to match to")
+
+    def _depth(self, sample: Sample, rows: Array, *, quantile: float, reach: float) -> float | None:
+        """The depth s₀ for some rows, or ``None`` for no matching."""
+        if not self.match_depth:
+            return None
+        size = sample.size[rows]
+        depth = common_depth(size, quantile, reach) if is_flag(self.match_depth) else float(self.match_depth)
+        shallow = sample.data.obs.index[rows[(size > 0) & (size < depth * (1 - 1e-9))]]
+        if len(shallow):
+            report = info if quantile else warn
+            report(
+                f"{len(shallow):,} rows ({listing(shallow)}) lie below the common depth, a size factor of {depth:.3g}, "
+                "and stay unmatched. Drop them, or choose the depth with match_depth=."
+            )
+        return depth

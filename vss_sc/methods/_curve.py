@@ -1,0 +1,124 @@
+"""The pooled-mean curve, the default for tracks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._bins import Bins
+from .._blocks import Block
+from .._log import info, listing
+from .._stats import pooled
+from .._stats.curve import neighbour_curve, replicate_curve
+from .._stats.loggrid import LogGrid
+from .._stats.transform import Scaled, Transform
+from .._types import Array
+from ._base import Fit, Matching, Sample, is_flag
+from ._replicates import no_noise, used_columns
+
+_REACH = 5.25  # fivefold, the ratio up to which matching is shown to keep the SD flat, and a margin
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve(Matching):
+    """``"curve"``: learn σ from the variance between replicates at each pooled mean. The default for tracks.
+
+    A track without replicates learns from neighbouring bins instead.
+
+    Parameters
+    ----------
+    shared
+        ``True`` gives all rows one curve and one depth, and the name of an ``obs`` column does so for
+        each of its values. By default each experiment has its own, except in pseudo-bulks.
+    match_depth
+        ``True`` matches read counts to the shallowest row that is within about fivefold of the median;
+        a number, to that size factor.
+    """
+
+    name, learns_from = "curve", "replicates"
+    shared: bool | str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        valid = self.shared is None or is_flag(self.shared) or isinstance(self.shared, str)
+        self._require("shared", valid, "True, False, or a column of obs")
+
+    def fit(self, sample: Sample) -> Fit:
+        design, bins = sample.design, sample.data.bins
+        replicated = {design.group_of[name] for name in design.replicated}
+        lone = {name: rows for name, rows in design.experiments.items() if design.group_of[name] not in replicated}
+        if lone and (bins is None or not bins.tiled):
+            raise ValueError(
+                f"{listing(lone)} have no replicates, and no abutting bins to learn from instead. "
+                "Pass shared=True to use the other rows' curve, or use 'nb_matched'."
+            )
+        tables = _tables(sample, lone)
+        curves, depths, sources = {}, {}, {}
+        for group, rows in design.groups.items():
+            cells = pooled.Pooled.of(*(table for name, table in tables.items() if design.group_of[name] == group))
+            if not (cells.variance > 1e-12 * cells.mean**2).any():
+                raise no_noise(sample, rows)
+            depth = None
+            if sample.signal[group] == "counts":
+                if depth := self._depth(sample, rows, quantile=0, reach=_REACH):
+                    depths[group] = depth
+                depth = depth or float(1 / np.average(cells.inverse_depth, weights=cells.n))
+            if group in replicated:
+                curves[group], sources[group] = replicate_curve(cells, depth), "replicates"
+            else:
+                info(f"{group!r} has no replicates: its curve comes from neighbouring bins and a consensus dispersion.")
+                curves[group], sources[group] = neighbour_curve(cells, depth), "neighbours"
+        return Fit(curves=curves, depths=depths, sources=sources)
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(fit.curves[group], fit.depths.get(group))
+
+
+def _tables(sample: Sample, lone: Mapping[str, Array]) -> dict[str, Array]:
+    """One pass: a table for each replicated experiment, and one of neighbouring bins for each lone track."""
+    matrix, bins, mask, size = sample.data.matrix, sample.data.bins, sample.mask_var, sample.size
+    replicated = sample.design.replicated
+    grids = {
+        name: pooled.mean_grid((sample.found.largest[rows] / size[rows]).max())
+        for name, rows in {**replicated, **lone}.items()
+    }
+    if lone and bins is not None and (order := bins.order) is not None:
+        matrix, bins, mask = matrix.columns(order), bins.window(order), None if mask is None else mask[order]
+
+    def neighbours(values: Array, columns: slice) -> dict[str, Array]:
+        assert bins is not None
+        return _neighbour_tables(values, columns, bins, mask, lone, size, grids)
+
+    def summarize(block: Block) -> tuple[dict[str, Array], list[tuple[int, Array, Array]]]:
+        values, used = block.dense(), used_columns(block.columns, bins, mask)
+        tables = {name: pooled.pooled_table(values, rows, size, used, grids[name]) for name, rows in replicated.items()}
+        if lone:
+            tables |= neighbours(values, block.columns)
+        return tables, [(block.columns.start, values[:, 0].copy(), values[:, -1].copy())]
+
+    tables, edges = matrix.reduce(summarize, whole="columns", size=sum(map(pooled.table_bytes, grids.values())))
+    # The pairs of bins that block boundaries cut, so that the blocks' size cannot matter.
+    for (_, _, last), (start, first, _) in zip(edges, edges[1:] if lone else [], strict=False):
+        for name, table in neighbours(np.column_stack([last, first]), slice(start - 1, start + 1)).items():
+            tables[name] += table
+    return tables
+
+
+def _neighbour_tables(
+    values: Array,
+    columns: slice,
+    bins: Bins,
+    mask: Array | None,
+    lone: Mapping[str, Array],
+    size: Array,
+    grids: Mapping[str, LogGrid],
+) -> dict[str, Array]:
+    """Take each bin and the next as two replicates."""
+    used = used_columns(columns, bins, mask)
+    used = used[:-1] & used[1:] & bins.window(columns).abuts_next
+    return {
+        name: pooled.pooled_table(
+            np.stack([values[row, :-1], values[row, 1:]]), np.arange(2), size[[row, row]], used, grids[name]
+        )
+        for name, (row,) in lone.items()
+    }

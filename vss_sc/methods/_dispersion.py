@@ -1,0 +1,134 @@
+"""The ``dispersion`` option: which estimate to make, from which columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._log import info
+from .._stats import dispersion as estimate
+from .._stats.count_summary import summarize_counts
+from .._stats.likelihood import Likelihood
+from .._types import Array
+from ._base import Fit, Method, Sample, is_flag, is_positive
+
+_PANEL = 100_000  # columns in one summary, which bounds its size
+_SINGLE = ("global", "moments")
+_BY_GENE = ("gene", "trend", "shrunk")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispersed(Method):
+    """A method built on variance = μ + φμ²."""
+
+    learns_from = "counts"
+    dispersion: float | str = "global"
+
+    def __post_init__(self) -> None:
+        phi = self.dispersion
+        valid = isinstance(phi, str) or is_positive(phi) or (np.ndim(phi) == 0 and not is_flag(phi) and phi == 0)
+        self._require("dispersion", valid, f"one of {_SINGLE + _BY_GENE}, a number from 0 up, or a column of var")
+
+    def fit(self, sample: Sample) -> Fit:
+        mean, learned = mean_of(sample), learned_columns(sample)
+        phi = self._estimate(sample, mean, learned)
+        if phi is None:
+            info(f"Too few genes or cells for dispersion={self.dispersion!r}; using one global dispersion.")
+            simpler = replace(self, dispersion="global")
+            return replace(simpler.fit(sample), fallback=simpler)
+        if isinstance(phi, float):
+            return Fit({"dispersion": phi}, {"mean": mean})
+        typical = float(np.nanmedian(phi[learned]))
+        phi = np.where(np.isnan(phi), typical, phi)
+        return Fit({"dispersion": typical}, {"mean": mean, "dispersion": phi})
+
+    def _estimate(self, sample: Sample, mean: Array, learned: Array) -> float | Array | None:
+        """One φ, or one for each column (NaN where it is unknown), or ``None`` if the data do not allow it."""
+        choice = self.dispersion
+        if not isinstance(choice, str):
+            return float(choice)
+        if choice not in _SINGLE + _BY_GENE:
+            return _from_column(sample, choice)
+        if np.count_nonzero(sample.size) < 2:
+            raise ValueError(
+                "A dispersion cannot be fitted to one row. Give dispersion= a number, or apply a fitted Model."
+            )
+        if choice == "moments":
+            return estimate.by_moments(sample.data.matrix, sample.size, learned)
+        phi, trend = np.full(len(mean), np.nan), None
+        for columns, likelihood in panels(sample, learned):
+            if choice == "global":
+                return float(estimate.pooled(likelihood)[0])
+            if choice == "gene":
+                phi[columns] = estimate.per_gene(likelihood)
+                continue
+            if trend is None:
+                if (trend := estimate.trend(likelihood)) is None:
+                    return None
+                phi = trend(mean)
+            if choice == "trend":
+                break
+            phi[columns] = estimate.shrunk(likelihood, phi[columns])
+        return phi
+
+
+def varies_by_gene(dispersion: object) -> bool:
+    """Whether a value of the option gives each gene its own φ."""
+    return isinstance(dispersion, str) and dispersion not in _SINGLE
+
+
+def dispersion_of(fit: Fit) -> Any:
+    """The one φ, or each column's followed by the typical one."""
+    typical = fit.numbers["dispersion"]
+    return np.append(fit.columns["dispersion"], typical) if "dispersion" in fit.columns else typical
+
+
+def mean_of(sample: Sample) -> Array:
+    """Each column's Σy/Σs."""
+    return np.asarray(sample.total / sample.size.sum())
+
+
+def learned_columns(sample: Sample) -> Array:
+    """The columns to learn from: those in the mask that are not all zero."""
+    learned = np.flatnonzero((sample.total > 0) & (True if sample.mask_var is None else sample.mask_var))
+    if not len(learned):
+        raise ValueError(f"The columns of {sample.data.place} to learn from are all zero. Widen mask_var.")
+    return learned
+
+
+def panels(sample: Sample, columns: Array, *, squares: bool = False) -> Iterator[tuple[Array, Likelihood]]:
+    """Summarize the columns, a panel and a pass at a time.
+
+    Columns are dealt out by a hash of their names, so the first panel is a random sample that does not
+    depend on their order. It is ample for what columns have in common: a global φ or a trend.
+    """
+    n_panels = -(-len(columns) // _PANEL)
+    if n_panels > 1:
+        columns = columns[np.argsort(pd.util.hash_array(sample.data.names[columns].to_numpy(object), categorize=False))]
+    largest, fractional = float(sample.found.largest.max()), bool(sample.found.fractional.any())
+    for panel in map(np.sort, np.array_split(columns, n_panels)):
+        yield (
+            panel,
+            Likelihood(
+                summarize_counts(
+                    sample.data.matrix, sample.size, panel, largest, fractional=fractional, squares=squares
+                )
+            ),
+        )
+
+
+def _from_column(sample: Sample, key: str) -> Array:
+    var = sample.data.var
+    if var is None or key not in var:
+        raise KeyError(f"dispersion={key!r} is neither a column of adata.var nor one of {_SINGLE + _BY_GENE}.")
+    phi: Array = pd.to_numeric(var[key], errors="coerce").to_numpy(np.float64)
+    if (bad := ~np.isfinite(phi) | (phi < 0)).any():
+        raise ValueError(
+            f"var[{key!r}] must hold a dispersion from 0 up for every column, but has {var[key][bad].iloc[0]} for "
+            f"{var.index[bad][0]!r}."
+        )
+    return phi

@@ -1,0 +1,68 @@
+"""Transforms that learn nothing but depth."""
+
+from dataclasses import dataclass
+
+from .._stats import shapes
+from .._stats.residuals import CentredLog
+from .._stats.transform import Scaled, Transform
+from ._base import Fit, Method, is_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoTransform(Method):
+    """``"none"``: the count over its size factor, x."""
+
+    name, learns_from = "none", "nothing"
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.Identity())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Log1p(Method):
+    """``"log1p"``: log(1 + ax).
+
+    Parameters
+    ----------
+    scale
+        The factor a.
+    """
+
+    name, learns_from = "log1p", "nothing"
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._require("scale", is_positive(self.scale), "a positive number")
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.Log1p(self.scale))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asinh(Method):
+    """``"asinh"``: asinh(x)."""
+
+    name, learns_from = "asinh", "nothing"
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.Asinh())
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnscombePoisson(Method):
+    """``"anscombe_poisson"``: 2√(x + 3/8), less its value at 0."""
+
+    name, learns_from = "anscombe_poisson", "nothing"
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.AnscombeRoot())
+
+
+@dataclass(frozen=True, kw_only=True)
+class CLR(Method):
+    """``"clr"``: log1p(x) less the row's mean. The result is dense."""
+
+    name, learns_from, is_dense = "clr", "nothing", True
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return CentredLog()

@@ -1,0 +1,119 @@
+"""Transforms of negative-binomial counts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._design import ALL
+from .._log import info
+from .._stats import dispersion as estimate
+from .._stats import shapes
+from .._stats.residuals import PearsonResiduals
+from .._stats.transform import Scaled, Transform
+from ._base import Fit, Matching, Method, Sample
+from ._dispersion import Dispersed, dispersion_of, learned_columns, mean_of, panels, varies_by_gene
+
+
+@dataclass(frozen=True, kw_only=True)
+class NBAsinh(Dispersed):
+    """``"nb_asinh"``: 2·asinh(√(φx))/√φ, the exact integral for variance μ + φμ².
+
+    Parameters
+    ----------
+    dispersion
+        ``"global"``, ``"moments"``, ``"gene"``, ``"trend"``, ``"shrunk"``, a number, or a column of ``var``.
+    """
+
+    name = "nb_asinh"
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.RootAsinh(dispersion_of(fit)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anscombe(Dispersed):
+    """``"anscombe"``: log(x + 1/(2φ)), less its value at 0.
+
+    Parameters
+    ----------
+    dispersion
+        As for :class:`NBAsinh`. It is floored at 0.01, or a Poisson gene would vanish.
+    """
+
+    name = "anscombe"
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.Log1p(2 * np.maximum(dispersion_of(fit), 0.01)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NBMatched(Dispersed, Matching):
+    """``"nb_matched"``: :class:`NBAsinh` of each count as if thinned to a common depth. The default for counts.
+
+    Parameters
+    ----------
+    dispersion
+        ``"global"``, ``"moments"`` or a number.
+    match_depth
+        ``True`` matches to the 10th percentile of the size factors; a number, to that size factor.
+    """
+
+    name = "nb_matched"
+
+    def __post_init__(self) -> None:
+        Dispersed.__post_init__(self)
+        Matching.__post_init__(self)
+        wanted = "'global', 'moments' or a number; 'nb_asinh' takes a dispersion for each gene"
+        self._require("dispersion", not varies_by_gene(self.dispersion), wanted)
+
+    def fit(self, sample: Sample) -> Fit:
+        depth = self._depth(sample, sample.design.groups[ALL], quantile=0.1, reach=10)
+        return replace(super().fit(sample), depths={} if depth is None else {ALL: depth})
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        return Scaled(shapes.RootAsinh(dispersion_of(fit)), fit.depths.get(group))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pearson(Dispersed):
+    """``"pearson"``: residuals about μ = s·Σy/Σs, clipped at √n for n fitted rows. The result is dense.
+
+    Parameters
+    ----------
+    dispersion
+        As for :class:`NBAsinh`. ``"trend"`` is the choice most like sctransform.
+    """
+
+    name, is_dense = "pearson", True
+    dispersion: float | str = 0.01
+
+    def fit(self, sample: Sample) -> Fit:
+        fit = super().fit(sample)
+        return replace(fit, numbers={**fit.numbers, "clip": float(np.sqrt(np.count_nonzero(sample.size)))})
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        mean = np.append(fit.columns["mean"], 0.0)
+        return PearsonResiduals(mean, np.full(len(mean), dispersion_of(fit)), fit.numbers["clip"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class DESeq2(Method):
+    """``"deseq2"``: DESeq2's parametric transform for φ = a + b/μ, in log2 units, less its value at 0."""
+
+    name, learns_from, size_factors = "deseq2", "counts", "ratio"
+
+    def fit(self, sample: Sample) -> Fit:
+        if np.count_nonzero(sample.size) < 2:
+            raise ValueError("'deseq2' cannot be fitted to one row. Apply a fitted Model instead.")
+        _, likelihood = next(panels(sample, learned_columns(sample), squares=True))
+        if (trend := estimate.parametric(likelihood)) is None:
+            info("φ = a + b/μ could not be fitted; using one global dispersion.")
+            trend = max(float(estimate.pooled(likelihood)[0]), 1e-8), 0.0
+        (a, b), mean = trend, mean_of(sample)
+        phi = a + np.divide(b, mean, out=np.zeros(len(mean)), where=mean > 0)
+        return Fit({"dispersion": a, "extra_poisson": b}, {"mean": mean, "dispersion": phi})
+
+    def transform(self, fit: Fit, group: str) -> Transform:
+        # The variance (1 + b)μ + aμ² is a multiple of the negative binomial's with φ = a/(1 + b).
+        phi = fit.numbers["dispersion"] / (1 + fit.numbers["extra_poisson"])
+        return Scaled(shapes.RootAsinh(phi, gain=np.sqrt(phi) / np.log(2)))

@@ -1,0 +1,158 @@
+"""Fold enrichment and p-values against a control."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _checks
+from .._bins import Bins, require_regions
+from .._data import DESIGN_SLOT, Data, column_of, data_of, result_keys
+from .._design import RELATIVE_SIGNALS, is_control, signal_of
+from .._log import listing, progress
+from .._stats.enrichment import local_rate, poisson_score
+from .._stats.scan import scan
+from .._types import Array
+
+
+def enrichment(
+    tracks: AnnData,
+    control_key: str = "control",
+    *,
+    kind: Literal["fold", "pvalue"] = "fold",
+    genome_size: float | None = None,
+    layer: str | None = None,
+) -> AnnData:
+    """Express tracks against their controls, as MACS does.
+
+    The deeper of a track and its control is scaled to the other. The background λ is the greatest of
+    the genome-wide mean and the control's means over a fragment, 1 kb and 10 kb.
+
+    Parameters
+    ----------
+    tracks
+        Read counts or coverage, controls included.
+    control_key
+        The column of ``obs`` that names each track's control: a row, an experiment, or several of
+        either between commas, which are pooled. It is empty for the controls.
+    kind
+        ``"fold"`` is the signal over λ, and ``"pvalue"`` is −log₁₀ P(X > signal) for X ~ Poisson(λ).
+    genome_size
+        The mappable bases, for the genome-wide mean; by default those that the bins cover.
+    layer
+        Where the tracks are, if not in ``X``.
+
+    Returns
+    -------
+    The rows that are not controls, in memory, with ``obs["signal"]`` set to ``kind``.
+    """
+    data = data_of(tracks, layer)
+    assert data.var is not None
+    bins = require_regions(data.var, "Enrichment")
+    rows, parts = enriched(data, bins, control_key, kind, genome_size)
+    values = np.empty((len(rows), tracks.n_vars), data.matrix.float_type)
+    for i, chrom, part in parts:
+        values[i, bins.columns_of(chrom)] = part
+    uns = {key: dict(tracks.uns[key]) for key in (DESIGN_SLOT, "chrom_sizes") if key in tracks.uns}
+    obs = data.obs.iloc[rows].assign(signal=kind)
+    stale = [key + suffix for key in result_keys(tracks) for suffix in ("_model", "_size_factor")]
+    return AnnData(values, obs=obs.drop(columns=stale, errors="ignore"), var=data.var.copy(), uns=uns)
+
+
+def enriched(
+    data: Data, bins: Bins, control_key: str, kind: str, genome_size: float | None
+) -> tuple[list[int], Iterator[tuple[int, str, Array]]]:
+    """The rows that have controls; and for each chromosome, each of them (by its place among them) with its values."""
+    if kind not in RELATIVE_SIGNALS:
+        raise ValueError(f"kind must be 'fold' or 'pvalue', not {kind!r}.")
+    controls = _controls(data, control_key)
+    found = scan(data.matrix, groups=[np.array([row]) for row in range(len(data.obs))], bins=bins, per_base=True)
+    _checks.check_values(data, found, are_counts=False)
+    for row, own in controls.items():
+        members = np.append(row, own)
+        if len(kinds := {signal_of(data.obs, np.array([i]), found.fractional) for i in members}) > 1 or kinds & {
+            *RELATIVE_SIGNALS
+        }:
+            raise ValueError(
+                f"{listing(data.obs.index[members])} hold {listing(kinds)}. Enrichment needs all counts or all "
+                "coverage."
+            )
+        if not found.depth[members].all():
+            raise ValueError(
+                f"The tracks {listing(data.obs.index[members][found.depth[members] == 0])} are empty. Drop them."
+            )
+    covered = sum(
+        int((w.end - w.start).sum(where=w.nuclear)) for w in (bins.window(bins.columns_of(c)) for c in bins.chroms)
+    )
+    lengths = pd.to_numeric(data.obs.get("fragment_length", pd.Series(0, data.obs.index))).fillna(0).to_numpy(int)
+
+    def parts() -> Iterator[tuple[int, str, Array]]:
+        for chrom in progress(bins.chroms, "enrichment"):
+            columns = bins.columns_of(chrom)
+            if not len(window := bins.window(columns)):
+                continue
+            if (window.start[1:] < window.end[:-1]).any():
+                raise ValueError(
+                    f"Bins overlap on {chrom}, and a local background needs them apart. Merge the regions first."
+                )
+            for i, (row, own) in enumerate(controls.items()):
+                signal, control = (
+                    data.matrix.window(np.array([row]), columns)[0],
+                    data.matrix.window(own, columns).sum(axis=0),
+                )
+                depth, control_depth = found.depth[row], found.depth[own].sum()
+                common = min(depth, control_depth)
+                # Coverage is smooth over a fragment's length already.
+                reach = lengths[row] if signal_of(data.obs, np.array([row]), found.fractional) == "counts" else 0
+                rate = local_rate(control * common / control_depth, window.start, window.end, reach)
+                rate = np.maximum(rate, common * bins.width * covered / (genome_size or covered))
+                signal = signal * (common / depth)
+                yield i, chrom, signal / rate if kind == "fold" else poisson_score(signal, rate)
+
+    return list(controls), parts()
+
+
+def _controls(data: Data, key: str) -> dict[int, Array]:
+    """For each row that is not a control, the rows of its controls."""
+    obs, column = data.obs, column_of(data.obs, key, "obs", "control_key")
+    if pd.api.types.is_bool_dtype(column):  # a flag: all controls serve all other rows
+        flag = column.to_numpy(bool)
+        if flag.all() or not flag.any():
+            raise ValueError(f"obs[{key!r}] must mark some rows as controls, but not all.")
+        return dict.fromkeys(np.flatnonzero(~flag).tolist(), np.flatnonzero(flag))
+    experiment = (
+        obs.get(str(data.recorded.get("experiment_key", "experiment")), pd.Series("", obs.index)).astype(str).to_numpy()
+    )
+
+    def named(name: str) -> Array:
+        return np.flatnonzero(obs.index == name) if name in obs.index else np.flatnonzero(experiment == name)
+
+    controls = {}
+    for row, entry in enumerate(column.astype(object).where(column.notna(), "").astype(str)):
+        names = (
+            [entry]
+            if entry and len(named(entry))
+            else [name for name in re.split(r"\s*[,;]\s*", entry.strip()) if name]
+        )
+        if unknown := [name for name in names if not len(named(name))]:
+            raise ValueError(
+                f"The control {listing(unknown)} of {obs.index[row]!r} is neither a row nor an experiment. Correct "
+                f"obs[{key!r}]."
+            )
+        if names and row not in (own := np.unique(np.concatenate([named(name) for name in names]))):
+            controls[row] = own
+    accounted = {
+        *controls,
+        *np.flatnonzero(is_control(obs)),
+        *(row for own in controls.values() for row in own),
+    }
+    if (without := [name for row, name in enumerate(obs.index) if row not in accounted]) or not controls:
+        raise ValueError(
+            f"obs[{key!r}] names no control for {listing(without or obs.index)}. Name one, or drop those rows."
+        )
+    return controls

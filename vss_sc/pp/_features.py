@@ -1,0 +1,122 @@
+"""Feature selection on the stabilized scale."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _slots, get
+from .._blocks import single_threaded_blas
+from .._compat import frame
+from .._design import labels
+from .._model import Model
+from .._state import State
+from .._stats import variability
+from .._types import Array
+from .._values import Values, input_of, values_of
+
+
+def variable_features(
+    adata: AnnData,
+    *,
+    key: str = "vss",
+    model: Model | None = None,
+    layer: str | None = None,
+    n_top: int = 2000,
+    batch_key: str | None = None,
+) -> None:
+    """Choose the columns whose stabilized variance lies furthest above the noise.
+
+    The noise is what negative-binomial counts would give at the rows' actual depths, with a dispersion
+    that follows the trend of all genes and is never the gene's own. For a learned curve it is 1.
+
+    Parameters
+    ----------
+    adata, key, model, layer
+        As for :func:`vss_sc.tl.pca`.
+    n_top
+        How many to choose. Columns that do not vary are never chosen.
+    batch_key
+        A column of ``obs``. Variance is then measured within batches, and their scores are averaged.
+
+    Returns
+    -------
+    Nothing. Writes ``var["highly_variable"]``, and with the prefix ``key``: ``var["vss_variance"]``,
+    ``var["vss_noise"]`` and the score, ``var["vss_excess"]``.
+    """
+    if not isinstance(n_top, int | np.integer) or n_top < 1:
+        raise ValueError(f"n_top must be a positive integer, not {n_top!r}.")
+    values, state, size = _values(adata, key, model, layer)
+    batch = (
+        np.zeros(adata.n_obs, np.intp)
+        if batch_key is None
+        else pd.factorize(labels(frame(adata.obs), batch_key, "batch_key"))[0]
+    )
+    n = np.bincount(batch, size > 0)
+    if n.max() < 2:
+        raise ValueError(
+            "A variance needs two non-empty rows" + (f" in a batch of obs[{batch_key!r}]." if batch_key else ".")
+        )
+    with single_threaded_blas():
+        # Empty rows go to a batch of their own, which is not scored.
+        moments = values.operand().moments(np.where(size > 0, batch, len(n)))
+    column = None if values.stabilizer is None else values.stabilizer.column
+    totals = np.zeros((3, adata.n_vars))
+    for b in np.flatnonzero(n >= 2):
+        scores = _scores(state, column, moments.mean[b], moments.variance[b], size[(batch == b) & (size > 0)])
+        totals += n[b] / n[n >= 2].sum() * np.array([moments.variance[b], *scores])
+    variance, score, noise = totals
+    varies = np.flatnonzero(variance > 0)
+    chosen = np.zeros(adata.n_vars, bool)
+    chosen[varies[np.argsort(-score[varies].astype(np.float32), kind="stable")[:n_top]]] = True
+    columns = {
+        "highly_variable": chosen,
+        f"{key}_variance": variance,
+        f"{key}_noise": noise,
+        f"{key}_excess": score,
+    }
+    _slots.write(adata, {"var": columns})
+
+
+def _values(adata: AnnData, key: str, model: Model | None, layer: str | None) -> tuple[Values, State, Array]:
+    values = values_of(adata, key, model, layer)
+    state = Model.state_of(model or get.model(adata, key))
+    if state.transform(state.groups[0]).varies_by_column:
+        # A gene's own dispersion has absorbed its variation, so go back to the counts and use the typical one.
+        if model is None:
+            values = values_of(adata, key, get.model(adata, key), input_of(adata, key).layer)
+        assert values.stabilizer is not None
+        if state.method.params.get("dispersion") != "trend" or not state.method.is_dense:
+            state = replace(state, fit=replace(state.fit, columns={"mean": state.fit.columns["mean"]}))
+            values.stabilizer.transforms = [state.transform(state.groups[0])]
+    size = (
+        frame(adata.obs)[f"{key}_size_factor"].to_numpy(np.float64)
+        if values.stabilizer is None
+        else values.stabilizer.size
+    )
+    return values, state, size
+
+
+def _scores(state: State, column: Array | None, mean: Array, variance: Array, size: Array) -> tuple[Array, Array]:
+    """One batch's scores and noise."""
+    score, noise, varies = np.zeros(len(mean)), np.zeros(len(mean)), variance > 0
+    if state.fit.curves:
+        return np.nan_to_num((variance - 1) * np.sqrt((len(size) - 1) / 2)), noise + 1
+    if not varies.any():
+        return score, noise
+    transform = state.transform(state.groups[0])
+    if transform.varies_by_column:  # residuals are centred, so their mean does not tell the gene's level
+        level = np.append(state.fit.columns["mean"], 0)[column][varies]
+        known, _, expected, fourth = variability.noise_moments(transform, size, level.max())
+    else:
+        level = mean[varies] - (mean.min() if transform.is_dense else 0)
+        largest = 4 * float(transform.typical_shape().inverse(level.max())) + 1
+        _, known, expected, fourth = variability.noise_moments(transform, size, largest)
+    expected, fourth = (
+        np.exp(np.interp(np.log(np.maximum(level, known[0])), np.log(known), np.log(m))) for m in (expected, fourth)
+    )
+    score[varies], noise[varies] = variability.excess(level, variance[varies], expected, fourth, len(size))
+    return score, noise

@@ -1,0 +1,102 @@
+"""Sums of cells, and ATAC insertions as fragments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from .. import _checks, _slots
+from .._blocks import Block
+from .._data import DESIGN_SLOT, data_of
+from .._grouping import group_cells, with_depth
+from .._memory import require_memory
+from .._stats.scan import scan
+from .._types import Array, Seed
+
+
+def pseudobulk(
+    adata: AnnData,
+    groupby: str | Sequence[str],
+    *,
+    sample_key: str | None = None,
+    min_cells: int = 10,
+    layer: str | None = None,
+    rng: Seed = 0,
+) -> AnnData:
+    """Sum the RNA or ATAC counts of cells by group and sample. A plain :func:`vss` suits the result.
+
+    Parameters
+    ----------
+    adata
+        Raw counts. Cells without a label are left out, with a warning.
+    groupby
+        One or more columns of ``obs``, such as the cell type.
+    sample_key
+        The column of ``obs`` with the donor or sample; a group's samples are its replicates. Without
+        it, each group is split at random in two, which understates biological noise.
+    min_cells
+        Rows of fewer cells are left out.
+    layer
+        Where the counts are, if not in ``X``.
+    rng
+        The seed of the split.
+
+    Returns
+    -------
+    A dense row for each group and sample that exists. ``obs`` has those columns, ``n_cells`` and ``depth``.
+    """
+    data = data_of(adata, layer)
+    row, obs, recorded = group_cells(data.obs, groupby, sample_key, min_cells, rng)
+    n_bytes = 8 * len(obs) * adata.n_vars
+    require_memory(3 * n_bytes, f"A pseudo-bulk of {len(obs):,} rows", "Use a coarser groupby.")
+    found = scan(data.matrix)
+    _checks.check_values(data, found, are_counts=True)
+    _checks.check_complete(data, found, "pseudobulk")
+    _checks.report_insertions(data, found.examples)
+
+    def summarize(block: Block) -> dict[int, Array]:
+        cells = np.flatnonzero(row[block.rows] >= 0)
+        present, target = np.unique(row[block.rows][cells], return_inverse=True)
+        member = sparse.csr_matrix((np.ones(len(cells)), (target, cells)), (len(present), block.shape[0]))
+        return dict(zip(present.tolist(), (member @ block.to_scipy()).toarray(), strict=True))
+
+    sums = data.matrix.reduce(summarize, size=n_bytes)
+    values = np.array([sums.pop(i) for i in range(len(obs))])
+    dtype = data.matrix.float_type if found.fractional.any() else np.int32 if values.max() < 2**31 else np.int64
+    values, obs = with_depth(values.astype(dtype), obs)
+    assert data.var is not None
+    uns = {DESIGN_SLOT: recorded} | {key: adata.uns[key] for key in ["chrom_sizes"] if key in adata.uns}
+    return AnnData(values, obs=obs, var=data.var.copy(), uns=uns)
+
+
+def count_fragments(adata: AnnData, *, layer: str | None = None) -> None:
+    """Turn scATAC insertion counts into fragment counts, ⌈y/2⌉, in ``X`` or ``layer``.
+
+    The insertions are kept as ``layers["insertions"]``. Counts in which 2 is not commoner than 1 are
+    refused, so nothing is halved twice.
+    """
+    data = data_of(adata, layer)
+    if "insertions" in adata.layers:
+        raise ValueError(
+            "adata.layers['insertions'] exists, so these are fragment counts already. There is nothing to do."
+        )
+    if adata.isbacked and data.layer is None:
+        raise ValueError(
+            "This would overwrite X in the backed file. Call .to_memory() first, or open it with read_lazy."
+        )
+    found = scan(data.matrix)
+    _checks.check_values(data, found, are_counts=True)
+    if not _checks.look_like_insertions(found.examples):
+        raise ValueError(f"{data.place} has more 1s than 2s, so it counts fragments already. Use it as it is.")
+
+    def halve(block: Block, out: Array) -> None:
+        out[:] = np.ceil(block.data / 2)
+
+    fragments = data.matrix.map(halve, data.matrix.dtype)
+    if data.layer is None:
+        _slots.write(adata, {"layers": {"insertions": adata.X}}, fragments)
+    else:
+        _slots.write(adata, {"layers": {"insertions": adata.layers[data.layer], data.layer: fragments}})
