@@ -1,0 +1,71 @@
+"""Alignments, through pysam. No index is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._intervals import Intervals, by_chrom
+
+_PAIRED, _PROPER, _UNMAPPED, _REVERSE = 0x1, 0x2, 0x4, 0x10
+_SECONDARY, _FAILED, _DUPLICATE, _SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
+_BATCH = 2**17
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        import pysam
+    except ImportError as error:
+        raise ImportError(
+            'Reading BAM needs pysam: run pip install pysam, or pip install ".[bam]" in the vss_sc checkout.'
+        ) from error
+    verbosity = pysam.set_verbosity(0)  # htslib would print that there is no index
+    try:
+        with pysam.AlignmentFile(str(path), "rb") as bam:
+            yield bam
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path} is truncated or is not a BAM file ({error}). Copy or download it again.") from error
+    finally:
+        pysam.set_verbosity(verbosity)
+
+
+def bam_sizes(path: Path) -> dict[str, int]:
+    """The lengths in the header."""
+    with _opened(path) as bam:
+        return dict(zip(bam.references, bam.lengths, strict=True))
+
+
+def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[Intervals]:
+    """Primary alignments: single reads with their direction, and each proper pair once, as its fragment."""
+    unwanted = _UNMAPPED | _SECONDARY | _FAILED | _SUPPLEMENTARY | (0 if keep_duplicates else _DUPLICATE)
+    with _opened(path) as bam:
+        reads = bam.fetch(until_eof=True)
+        while True:
+            fields = (
+                (
+                    r.flag,
+                    r.mapping_quality,
+                    r.reference_id,
+                    r.reference_start,
+                    r.template_length if r.is_paired else r.reference_length or 0,
+                )
+                for r in islice(reads, _BATCH)
+            )
+            flag, quality, code, start, length = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 5).T
+            if not len(flag):
+                return
+            paired = flag & _PAIRED > 0
+            # Of a pair, only the leftmost mate has a positive length.
+            keep = (
+                (flag & unwanted == 0)
+                & (quality >= min_mapq)
+                & (length > 0)
+                & (code >= 0)
+                & (~paired | (flag & _PROPER > 0))
+            )
+            direction = np.where(paired, 0, np.where(flag & _REVERSE, -1, 1)).astype(np.int8)
+            yield from by_chrom(bam.references, code[keep], start[keep], (start + length)[keep], direction[keep])

@@ -1,0 +1,144 @@
+"""The BED family: a chromosome, a start and an end on each line, and then what the format adds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ._intervals import Intervals, by_chrom
+from ._stream import chunks
+
+_REMARK = re.compile(rb"^(?:#|track[ \t]|browser[ \t]).*\n|^[ \t,;]+\n", re.MULTILINE)
+_TRACK = re.compile(rb"^track[ \t]", re.MULTILINE)
+_RECORD = re.compile(rb'^[ \t]*[^\s]+?([\t,; ])[ \t]*"?-?\d+"?[ \t]*?\1[ \t]*"?-?\d+.*', re.MULTILINE)
+_ANY_DATA = re.compile(rb"\S")
+_MOST_TITLE_LINES = 5
+
+
+def without_remarks(path: Path) -> Iterator[bytes]:
+    """The file's chunks, less comments and the lines for genome browsers."""
+    n_tracks = 0
+    for text in chunks(path):
+        # Searching for a few bytes is a hundred times quicker than the patterns, and most chunks have none.
+        if b"#" in text or b"track" in text or b"browser" in text or re.search(rb"\n[ \t,;]", text):
+            if (n_tracks := n_tracks + len(_TRACK.findall(text))) > 1:
+                raise ValueError(
+                    f"{path} holds several tracks (it has more than one 'track' line). Save each in a file of its own."
+                )
+            text = _REMARK.sub(b"", text)
+        if _ANY_DATA.search(text):
+            yield text
+
+
+def tables(path: Path, types: Mapping[int, str]) -> Iterator[dict[int, Any]]:
+    """Batches of Arrow columns by position: the first three, and those of ``types`` that the file has."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    kinds = {
+        "label": pa.dictionary(pa.int32(), pa.string()),
+        "text": pa.string(),
+        "integer": pa.int64(),
+        "number": pa.float64(),
+    }
+    separator, n_fields = b"", 0
+    for text in without_remarks(path):
+        if not separator:
+            first = _RECORD.search(text, 0, 2**16)
+            titles = [] if first is None else text[: first.start()].split(b"\n")
+            if (
+                first is None
+                or sum(map(bool, titles)) > _MOST_TITLE_LINES
+                or any(re.search(rb"^\S+[\t,;]-?\d", title) for title in titles)
+            ):
+                raise ValueError(
+                    f"{path} should have a chromosome, a start and an end on each line, but begins "
+                    f"{text.lstrip()[:60]!r}. Check its format."
+                )
+            separator, text = b"\t" if b"\t" in first[0] else first[1], text[first.start() :]
+        if separator == b" ":
+            text = re.sub(rb"(?m)^ +| +$| +(?= )", b"", text.replace(b"\t", b" "))
+        elif b" " in text:
+            text = re.sub(rb"(?m)^ +| +$| *(" + separator + rb") *", rb"\1", text)
+        n_fields = n_fields or text[: text.index(b"\n")].count(separator) + 1
+        wanted = {
+            f"column {i + 1}": kinds[kind]
+            for i, kind in {0: "label", 1: "integer", 2: "integer", **types}.items()
+            if i < n_fields
+        }
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(text),
+                csv.ReadOptions(
+                    column_names=[f"column {i + 1}" for i in range(n_fields)],
+                    use_threads=False,
+                    block_size=len(text) + 1,
+                ),
+                csv.ParseOptions(delimiter=separator.decode()),
+                csv.ConvertOptions(column_types=wanted, include_columns=[*wanted], null_values=[]),
+            )
+        except pa.ArrowInvalid as error:
+            raise ValueError(
+                f"{path} has a malformed or truncated line ({str(error)[:200]}). Correct it, or copy the file again."
+            ) from error
+        yield {int(name.split()[1]) - 1: table[name].combine_chunks() for name in wanted}
+
+
+def intervals_of(path: Path, table: dict[int, Any], value: Array, keep: Array | None = None) -> Iterator[Intervals]:
+    """A batch's intervals, with a value for each."""
+    columns = [table[0].indices.to_numpy(), table[1].to_numpy(), table[2].to_numpy(), value]
+    for part in by_chrom(
+        table[0].dictionary.to_pylist(), *(columns if keep is None else [column[keep] for column in columns])
+    ):
+        yield part.checked(path)
+
+
+def strings(column: Any) -> Array:
+    """A ``"label"`` column's values."""
+    return np.asarray(np.array(column.dictionary.to_pylist(), dtype=object)[column.indices.to_numpy()])
+
+
+def read_bedgraph(path: Path) -> Iterator[Intervals]:
+    """Intervals with a signal."""
+    for table in tables(path, {3: "number", 4: "text"}):
+        if 3 not in table or (4 in table and table[4].to_numpy(zero_copy_only=False).any()):
+            raise ValueError(
+                f"{path} must have the four columns of a bedGraph: chromosome, start, end and value. Name a file of "
+                "reads .bed."
+            )
+        yield from intervals_of(path, table, table[3].to_numpy())
+
+
+def read_bed(path: Path) -> Iterator[Intervals]:
+    """Reads, with a strand in the sixth column; or fragments, without."""
+    for table in tables(path, {5: "label"}):
+        direction = np.zeros(len(table[0]), np.int8)
+        if 5 in table:
+            direction = np.array([{"+": 1, "-": -1}.get(s, 0) for s in table[5].dictionary.to_pylist()], np.int8)[
+                table[5].indices.to_numpy()
+            ]
+        yield from intervals_of(path, table, direction)
+
+
+def read_bedpe(path: Path) -> Iterator[Intervals]:
+    """Fragments: from bedtools' pairs of mates, or from MACS's three columns."""
+    import pyarrow as pa
+
+    for table in tables(path, {3: "label", 4: "text", 5: "text"}):
+        keep = None
+        if 5 in table and table[5][0].as_py().lstrip("-").isdigit():
+            try:
+                start, end = (table[i].cast(pa.int64()).to_numpy() for i in (4, 5))
+            except pa.ArrowInvalid as error:
+                raise ValueError(f"{path} has a mate without coordinates ({error}). Correct that line.") from error
+            keep = (
+                (strings(table[0]) == strings(table[3])) & (start >= 0) & (table[1].to_numpy() >= 0)
+            )  # −1 marks an unmapped mate
+            table[1], table[2] = (
+                pa.array(np.minimum(table[1].to_numpy(), start)),
+                pa.array(np.maximum(table[2].to_numpy(), end)),
+            )
+        yield from intervals_of(path, table, np.zeros(len(table[0]), np.int8), keep)

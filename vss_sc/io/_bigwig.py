@@ -1,0 +1,91 @@
+"""bigWig files, through pybigtools."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ._intervals import Intervals
+
+_BINS_A_READ = 2**18
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """An open bigWig."""
+    import pybigtools
+
+    try:
+        with path.open("rb") as file, pybigtools.open(file) as bigwig:
+            if not bigwig.is_bigwig:
+                raise ValueError(f"{path} is a bigBed, which holds no signal. Give a bigWig.")
+            yield bigwig
+    except BaseException as error:
+        # A Rust panic arrives as a BaseException, of a class that cannot be imported.
+        if isinstance(error, pybigtools.BBIReadError | OSError) or type(error).__name__ == "PanicException":
+            raise ValueError(f"{path} is truncated or is not a bigWig ({error}). Copy or download it again.") from error
+        raise
+
+
+def bigwig_sizes(path: Path) -> dict[str, int]:
+    """The lengths in the header."""
+    with opened(path) as bigwig:
+        return dict(bigwig.chroms())
+
+
+def _sums(bigwig: Any, chrom: str, start: int, end: int, n_bins: int) -> Array:
+    return np.asarray(
+        bigwig.values(chrom, start, end, bins=n_bins, summary="sum", exact=True, uncovered=0.0, fillna=0.0)
+    )
+
+
+def grid_sums(bigwig: Any, chrom: str, size: int, bin_size: int) -> Array:
+    """The exact sum over bases in each bin. A short last bin is read by itself, or it would come back NaN."""
+    n_whole, sums = size // bin_size, np.empty(-(-size // bin_size))
+    for first in range(0, n_whole, _BINS_A_READ):
+        last = min(first + _BINS_A_READ, n_whole)
+        sums[first:last] = _sums(bigwig, chrom, first * bin_size, last * bin_size, last - first)
+    if size % bin_size:
+        sums[-1:] = _sums(bigwig, chrom, n_whole * bin_size, size, 1)
+    return sums
+
+
+def region_sums(bigwig: Any, chrom: str, size: int, start: Array, end: Array) -> Array:
+    """The exact sum over bases in each region."""
+    edges = zip(start.tolist(), np.minimum(end, size).tolist(), strict=True)
+    return np.array([_sums(bigwig, chrom, a, b, 1)[0] if a < b else 0.0 for a, b in edges])
+
+
+def write_bigwig(path: Path, sizes: Mapping[str, int], batches: Iterable[Intervals]) -> None:
+    """Write sorted intervals, and read the file's summary back: pybigtools does not raise when a write fails."""
+    import pybigtools
+
+    n_bases, failures = 0, []
+
+    def records() -> Iterator[Iterable[tuple[str, int, int, float]]]:
+        nonlocal n_bases
+        try:
+            for chrom, start, end, value in batches:
+                n_bases += int((end - start).sum())
+                yield zip(repeat(chrom), start.tolist(), end.tolist(), value.tolist(), strict=False)
+        except BaseException as error:  # it would be swallowed, too
+            failures.append(error)
+
+    named = path.with_suffix(".bw")  # the format is chosen by the extension
+    pybigtools.open(str(named), "w").write(dict(sizes), chain.from_iterable(records()))
+    if failures:
+        raise failures[0]
+    if not n_bases:
+        raise ValueError("A track is NaN in every bin, and a bigWig cannot be empty. Drop that row.")
+    try:
+        with opened(named) as bigwig:
+            complete = bigwig.info()["summary"]["basesCovered"] == n_bases
+    except ValueError:
+        complete = False
+    if not complete:
+        raise OSError(f"{path.stem} could not be written in full. Check that the disk has room.")
+    named.replace(path)

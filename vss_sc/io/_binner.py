@@ -1,0 +1,102 @@
+"""Gather a file's intervals into bins, on chromosomes whose lengths may not be known yet."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from .._memory import require_memory
+from .._stats.binning import add_to_grid, add_to_regions
+from .._types import Array
+from ._genome import Layout, styled
+from ._intervals import Intervals
+
+Count: TypeAlias = Literal["midpoint", "overlap", "coverage", "insertions"]
+
+
+class Binner:
+    """By chromosome, ``sums`` holds rows × bins and ``extents`` how far intervals reach. ``seen`` is every name."""
+
+    def __init__(self, layout: Layout, dtype: Any, n_rows: int = 1) -> None:
+        self.layout, self.dtype, self.n_rows = layout, np.dtype(dtype), n_rows
+        self.sums: dict[str, Array] = {}
+        self.extents: dict[str, int] = {}
+        self.seen: set[str] = set()
+
+    def wanted(self, batches: Iterable[Intervals], path: Path, *, may_overhang: bool) -> Iterator[Intervals]:
+        """The batches on chosen chromosomes, renamed. Reads may hang over a chromosome's end, but signal may not."""
+        for batch in batches:
+            chrom = styled(batch.chrom, self.layout.style)
+            self.seen.add(chrom)
+            batch = batch.where(batch.end > batch.start)._replace(chrom=chrom)
+            if not self.layout.wants(chrom) or not len(batch.start):
+                continue
+            reach, size = (
+                int(batch.start.max() + 1 if may_overhang else batch.end.max()),
+                self.layout.sizes.get(chrom),
+            )
+            if size is not None and reach > size:
+                raise ValueError(
+                    f"{path} reaches {chrom}:{reach:,}, but {chrom} is {size:,} bp long. Check that the assemblies "
+                    "match."
+                )
+            yield batch
+
+    def add_reads(self, reads: Intervals, count: Count, row: Array | None = None) -> None:
+        """Count reads or fragments, in ``row`` if there are several."""
+        chrom, start, end, _ = reads
+        size = self.layout.sizes.get(chrom, int(end.max()))
+        self.extents[chrom] = max(self.extents.get(chrom, 0), size)
+        points = {"midpoint": [(start + end) // 2], "insertions": [start, end - 1]}.get(count)
+        spans = [(start, end)] if points is None else [(point, point + 1) for point in points]
+        for a, b in spans:
+            self._add(
+                chrom,
+                a.clip(0, size - 1),
+                b.clip(1, size),
+                row,
+                np.ones(len(a), self.dtype),
+                count == "coverage",
+            )
+
+    def add_signal(self, signal: Intervals) -> None:
+        """Add values, base by base."""
+        self.extents[signal.chrom] = max(self.extents.get(signal.chrom, 0), int(signal.end.max()))
+        self._add(signal.chrom, signal.start, signal.end, None, signal.value, by_base=True)
+
+    def _add(self, chrom: str, start: Array, end: Array, row: Array | None, weight: Array, by_base: bool) -> None:
+        layout = self.layout
+        # Writable copies, so that one compiled kernel serves every reader.
+        arguments = (
+            np.array(start),
+            np.array(end),
+            np.zeros(len(start), np.int64) if row is None else np.array(row, np.int64),
+            np.array(weight),
+            by_base,
+        )
+        if layout.regions is None:
+            add_to_grid(*arguments, layout.bin_size, self._room(chrom, -(-self.extents[chrom] // layout.bin_size)))
+        else:
+            regions = layout.regions.window(layout.regions.columns_of(chrom))
+            add_to_regions(
+                *arguments,
+                regions.start,
+                regions.end,
+                np.maximum.accumulate(regions.end),
+                self._room(chrom, len(regions)),
+            )
+
+    def _room(self, chrom: str, n_bins: int) -> Array:
+        held = self.sums.get(chrom, np.empty((self.n_rows, 0)))
+        if n_bins > held.shape[1]:
+            n_bins = max(n_bins, held.shape[1] * 3 // 2)
+            require_memory(self.n_rows * n_bins * self.dtype.itemsize, f"Binning {chrom}", "Use a larger bin_size.")
+            self.sums[chrom] = np.zeros((self.n_rows, n_bins), self.dtype)
+            self.sums[chrom][:, : held.shape[1]] = held
+        return self.sums[chrom]
+
+
+def fitted(sums: Array, n_bins: int) -> Array:
+    """A chromosome's sums, cut or padded with zeros to its final number of bins."""
+    return sums[:, :n_bins] if sums.shape[1] >= n_bins else np.pad(sums, ((0, 0), (0, n_bins - sums.shape[1])))

@@ -1,0 +1,216 @@
+"""Tracks and segmentations to files for genome browsers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import numpy as np
+from anndata import AnnData
+
+from .._atomic import replacing, require_new
+from .._bins import Bins, require_regions
+from .._compat import frame
+from .._data import column_of, matrix_of, require_anndata
+from .._design import labels, rows_by
+from .._grouping import unique_names
+from .._log import listing
+from .._processes import in_processes
+from .._stats.scan import mean_of_rows
+from .._types import Array
+from .._values import stored
+from ._bigwig import write_bigwig
+from ._genome import ChromSizes, read_sizes
+from ._intervals import Intervals
+from ._stream import PathLike
+
+Format: TypeAlias = Literal["bigwig", "bedgraph"]
+Window: TypeAlias = Callable[[Array, slice | Array], Array]
+_SUFFIX = {"bigwig": ".bw", "bedgraph": ".bedGraph"}
+_BINS_A_BATCH = 2**18
+_RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # names that Windows keeps for devices
+
+
+def write_tracks(
+    tracks: AnnData,
+    folder: PathLike,
+    *,
+    key: str | None = "vss",
+    format: Format = "bigwig",
+    groupby: str | None = None,
+    chrom_sizes: ChromSizes = None,
+    overwrite: bool = False,
+) -> dict[str, Path]:
+    """Write a bigWig or bedGraph for each row. All files appear, or none.
+
+    Bins are sorted, runs of one value are merged, NaN is left out, and bins that overlap are refused.
+
+    Parameters
+    ----------
+    tracks
+        Tracks after :func:`vss_sc.pp.vss`.
+    folder
+        Where to write; it is made if need be. Files are named after the rows, in safe characters.
+    key
+        The layer to write; ``None`` takes ``X``.
+    format
+        ``"bigwig"`` or ``"bedgraph"``.
+    groupby
+        A column of ``obs``: write the mean of each group's rows instead.
+    chrom_sizes
+        A chrom.sizes file or a mapping. By default the lengths that the reader found, or else the last bins' ends.
+    overwrite
+        Whether existing files may be replaced.
+
+    Returns
+    -------
+    The path for each row or group.
+    """
+    require_anndata(tracks)
+    matrix, obs = matrix_of(tracks, None) if key is None else stored(tracks, key), frame(tracks.obs)
+    bins = require_regions(frame(tracks.var), "Writing tracks")
+    known = tracks.uns.get("chrom_sizes", {})
+    sizes = read_sizes(chrom_sizes) or dict(
+        zip(
+            map(str, np.asarray(known.get("chrom", []))),
+            np.asarray(known.get("size", [])).tolist(),
+            strict=True,
+        )
+    )
+    if chrom_sizes is not None and (absent := [c for c in bins.chroms if c not in sizes and len(bins.columns_of(c))]):
+        raise ValueError(
+            f"chrom_sizes lacks {listing(absent)}; it has {listing(sizes)}. Use the sizes of the bins' assembly."
+        )
+    groups = output_rows(obs.index, None if groupby is None else labels(obs, groupby, "groupby"))
+    paths = output_paths(groups, Path(folder), format, overwrite=overwrite)
+    write_all(paths, groups, matrix.window, bins, sizes, format, forkable=matrix.in_memory)
+    return paths
+
+
+def output_rows(names: Iterable[str], group: Array | None) -> dict[str, Array]:
+    """The rows behind each file."""
+    return {name: np.array([i]) for i, name in enumerate(unique_names(names))} if group is None else rows_by(group)
+
+
+def output_paths(names: Iterable[str], folder: Path, format: str, *, overwrite: bool) -> dict[str, Path]:
+    """A safe, distinct path for each name."""
+    if format not in _SUFFIX:
+        raise ValueError(f"format must be 'bigwig' or 'bedgraph', not {format!r}.")
+    stems = [
+        re.sub(r"[^\w.+-]+", "_", name).strip("._-").encode()[:150].decode(errors="ignore") or "track" for name in names
+    ]
+    distinct = unique_names(f"_{stem}" if _RESERVED.fullmatch(stem) else stem for stem in stems)
+    paths = {name: folder / f"{stem}{_SUFFIX[format]}" for name, stem in zip(names, distinct, strict=True)}
+    require_new(paths.values(), overwrite=overwrite)
+    return paths
+
+
+def write_all(
+    paths: Mapping[str, Path],
+    groups: Mapping[str, Array],
+    window: Window,
+    bins: Bins,
+    sizes: Mapping[str, int],
+    format: str,
+    *,
+    forkable: bool,
+) -> None:
+    """Write each group's mean of ``window(rows, columns)`` to its path."""
+    sizes = _checked_sizes(bins, sizes)
+    with ExitStack() as stack:
+        for path in paths.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        drafts = [(stack.enter_context(replacing(paths[name])), rows) for name, rows in groups.items()]
+
+        def write_one(i: int) -> None:
+            draft, rows = drafts[i]
+            batches = _runs(bins, sizes, lambda columns: mean_of_rows(window(rows, columns)).astype(np.float32))
+            write_bigwig(draft, sizes, batches) if format == "bigwig" else _write_text(draft, batches)
+
+        in_processes(write_one, len(drafts), "writing files", worthwhile=forkable and len(bins) > 10**6)
+
+
+def write_segmentation(tracks: AnnData, path: PathLike, *, key: str = "state", overwrite: bool = False) -> None:
+    """Write the states of :func:`vss_sc.tl.segment`, in ``var[key]``, as a BED file of named segments."""
+    var = frame(tracks.var)
+    bins, state = (
+        require_regions(var, "Writing a segmentation"),
+        column_of(var, key, "var", "key").astype("category").array,
+    )
+    require_new([Path(path)], overwrite=overwrite)
+    code, names = (
+        np.where(state.codes < 0, np.nan, state.codes),
+        np.array([re.sub(r'[\s"]+', "_", str(name)) for name in state.categories]),
+    )
+    batches = _runs(bins, _checked_sizes(bins, {}), lambda columns: code[columns])
+    with replacing(path) as draft:
+        _write_text(draft, (batch._replace(value=names[batch.value.astype(np.intp)]) for batch in batches))
+
+
+def _checked_sizes(bins: Bins, known: Mapping[str, int]) -> dict[str, int]:
+    """The length of each chromosome that has bins, in the order that bigWig wants."""
+    sizes = {}
+    for chrom in sorted(bins.chroms):
+        if not len(window := bins.window(bins.columns_of(chrom))):
+            continue
+        if re.search(r'[\s"]', chrom) or window.start[0] < 0 or (window.end <= window.start).any():
+            raise ValueError(
+                f"The bins on {chrom!r} cannot be written: names need to be without spaces or quotes, and 0 ≤ start < "
+                "end."
+            )
+        if (overlap := window.start[1:] < window.end[:-1]).any():
+            raise ValueError(
+                f"Bins overlap at {chrom}:{window.start[1:][overlap][0]:,}, but a track has one value a base. Merge or "
+                "drop those regions."
+            )
+        sizes[chrom] = int(known.get(chrom, window.end[-1]))
+        if window.end[-1] > sizes[chrom]:
+            raise ValueError(
+                f"The bins reach {chrom}:{window.end[-1]:,}, past its length of {sizes[chrom]:,}. Use the sizes of "
+                "their assembly."
+            )
+    return sizes
+
+
+def _runs(bins: Bins, chroms: Iterable[str], values_at: Callable[[slice | Array], Array]) -> Iterator[Intervals]:
+    """Sorted intervals, with abutting bins of one value merged, and none for NaN."""
+    for chrom in chroms:
+        columns, held = bins.columns_of(chrom), None
+        if isinstance(columns, slice):
+            parts: list[slice] | list[Array] = [
+                slice(a, min(a + _BINS_A_BATCH, columns.stop))
+                for a in range(columns.start, columns.stop, _BINS_A_BATCH)
+            ]
+        else:
+            parts = np.array_split(columns, -(-len(columns) // _BINS_A_BATCH))
+        for part in parts:
+            window = bins.window(part)
+            start, end, value = window.start, window.end, values_at(part)
+            if np.isinf(value).any():
+                raise ValueError(f"A track is infinite on {chrom}. Replace such values by NaN.")
+            if held is not None:  # the last run may go on into this batch
+                start, end, value = (
+                    np.append(old, new) for old, new in zip(held[1:], (start, end, value), strict=True)
+                )
+            first = np.flatnonzero(np.append(True, (value[1:] != value[:-1]) | (start[1:] != end[:-1])))
+            runs = Intervals(chrom, start[first], end[np.append(first[1:], len(end)) - 1], value[first])
+            is_last = np.arange(len(first)) == len(first) - 1
+            held = runs.where(is_last)
+            yield runs.where(~np.isnan(runs.value) & (~is_last | (part is parts[-1])))
+
+
+def _write_text(path: Path, batches: Iterable[Intervals]) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with path.open("wb") as file:
+        for chrom, start, end, value in batches:
+            csv.write_csv(
+                pa.table({"chrom": pa.repeat(chrom, len(start)), "start": start, "end": end, "value": value}),
+                file,
+                options,
+            )
