@@ -1,1 +1,21 @@
-"""Placeholder."""
+"""Plots in scanpy's manner, and the HTML report."""
+
+from ._comparison import comparison, noise_levels, pca
+from ._curves import curves
+from ._genes import dispersions, mean_sd, mean_variance
+from ._report import report
+from ._tracks import instability, region, replicates
+
+__all__ = [
+    "comparison",
+    "curves",
+    "dispersions",
+    "instability",
+    "mean_sd",
+    "mean_variance",
+    "noise_levels",
+    "pca",
+    "region",
+    "replicates",
+    "report",
+]

@@ -1,0 +1,145 @@
+"""The tables behind the replicate metrics, for any signal and its transform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from anndata import AnnData
+
+from .. import get
+from .._blocks import Matrix
+from .._data import Data, Mask, mask_of
+from .._design import Design, experiment_key_of, signal_of
+from .._log import warn
+from .._model import Model
+from .._stats import agreement, pairs
+from .._stats.scan import Scan, scan
+from .._types import Array
+from .._values import applied_groups, input_of, stored
+from ..methods._replicates import Tabulate, tabulate_experiments
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Replicated tracks and their transform. Each method returns a value for each experiment."""
+
+    data: Data
+    layer: Matrix
+    experiments: Mapping[str, Array]
+    stored_size: Array | None
+    mask: Array | None
+
+    @classmethod
+    def of(cls, adata: AnnData, key: str, experiment_key: str | None, mask_var: Mask) -> Replicates:
+        """From the layer ``key`` and the signal that it was made from."""
+        layer, data = stored(adata, key), input_of(adata, key)
+        experiment_key = experiment_key_of(data, experiment_key or adata.uns.get(key, {}).get("experiment_key"))
+        size = data.obs[f"{key}_size_factor"].to_numpy(np.float64) if f"{key}_size_factor" in data.obs else None
+        return cls(data, layer, replicated(data, experiment_key), size, mask_of(mask_var, data.var, "var"))
+
+    def only(self, experiment: str | None) -> Replicates:
+        """One experiment: the one named, or else the first."""
+        if experiment is not None and experiment not in self.experiments:
+            raise KeyError(f"{experiment!r} is not one of the replicated experiments, {list(self.experiments)}.")
+        name = next(iter(self.experiments)) if experiment is None else experiment
+        return replace(self, experiments={name: self.experiments[name]})
+
+    @cached_property
+    def found(self) -> Scan:
+        """The scan of the signal."""
+        return scan(self.data.matrix, groups=[*self.experiments.values()], bins=self.data.bins)
+
+    @cached_property
+    def size(self) -> Array:
+        """The size factors that were used; for a layer made elsewhere, each row's share of its experiment's depth."""
+        if (size := self.stored_size) is None:
+            size = self.found.depth.copy()
+            for rows in self.experiments.values():
+                size[rows] /= np.median(size[rows]) or 1
+        return np.where(size > 0, size, 1.0)
+
+    def _tabulate(self, matrix: Matrix, tabulate: Tabulate) -> dict[str, Array]:
+        return tabulate_experiments(matrix, self.experiments, self.data.bins, self.mask, tabulate, pairs.TABLE_BYTES)
+
+    def _ordered_pairs(self, matrix: Matrix, found: Scan, size: Array) -> dict[str, pairs.Pairs]:
+        shift = -min(found.smallest, 0.0)
+        tables = self._tabulate(matrix, pairs.ordered_tabulator(self.experiments, found.largest, size, shift))
+        return {name: pairs.Pairs.of(table) for name, table in tables.items()}
+
+    def squared_differences(self) -> dict[str, Array]:
+        """The paper's scaled v, group by group."""
+        found, width = scan(self.layer, groups=[]), 1 if self.data.bins is None else self.data.bins.width
+        tables = self._ordered_pairs(self.layer, found, np.ones(len(found.depth)))
+        return {
+            name: agreement.squared_differences(t, width) if len(t.n) else np.full(1, np.nan)
+            for name, t in tables.items()
+        }
+
+    def instability(self) -> dict[str, float]:
+        """The variance of the scaled v."""
+        return {name: float(v.var(ddof=1)) if len(v) > 1 else np.nan for name, v in self.squared_differences().items()}
+
+    @cached_property
+    def _signal_pairs(self) -> dict[str, pairs.Pairs]:
+        return self._ordered_pairs(self.data.matrix, self.found, self.size)
+
+    def log_likelihood(
+        self, sd_of_row: Callable[[int], Callable[[Array], Array]], *, rescale: bool
+    ) -> dict[str, float]:
+        """The mean log density of one replicate about another."""
+        return {
+            name: agreement.mean_log_likelihood(t, sd_of_row(self.experiments[name][0]), rescale=rescale)
+            if len(t.n)
+            else np.nan
+            for name, t in self._signal_pairs.items()
+        }
+
+    def level_sds(self) -> dict[str, tuple[Array, Array]]:
+        """The mean signal and the transform's SD at each level."""
+        size, found = self.size, self.found
+        grids = pairs.value_grids(self.experiments, found.largest / size)
+        least = {
+            name: 2.0 * (signal_of(self.data.obs, rows, found.fractional) == "counts")
+            for name, rows in self.experiments.items()
+        }
+
+        def tabulate(name: str, values: Array, rows: Array, used: Array) -> Array:
+            return pairs.pairs_by_mean(values, rows, size, used, grids[name], least[name])
+
+        return {
+            name: agreement.level_sds(t)
+            for name, t in self._tabulate(self.data.matrix.above(self.layer), tabulate).items()
+        }
+
+
+def spread(name: str, sds: Array, *, quiet: bool = False) -> float:
+    """The largest level's SD over the smallest's."""
+    if len(sds) < 3:
+        if not quiet:
+            warn(
+                f"sd_spread is NaN for {name!r}: its signal fills {len(sds)} levels of {agreement.LEAST_A_LEVEL} "
+                "positions, and three are needed. Score more bins, or wider ones."
+            )
+        return np.nan
+    return float(sds.max() / sds.min()) if sds.min() > 0 else np.inf
+
+
+def replicated(data: Data, experiment_key: str | None) -> dict[str, Array]:
+    """The rows of each experiment that has replicates."""
+    if experiment_key is None:
+        raise ValueError("Replicates are needed: pass experiment_key=, the column of obs that they share.")
+    if not (experiments := Design.of_tracks(data.obs, experiment_key).replicated):
+        raise ValueError(
+            f"No two rows share a value of obs[{experiment_key!r}], so there are no replicates to compare."
+        )
+    return experiments
+
+
+def assumed_sd(adata: AnnData, key: str, data: Data) -> Callable[[int], Callable[[Array], Array]]:
+    """For a row, the noise that its transform assumes."""
+    model = get.model(adata, key)
+    group_of = {row: group for group, rows in applied_groups(adata, key, model, data).items() for row in rows}
+    return lambda row: Model.state_of(model).transform(group_of[row]).typical_shape().sd

@@ -1,0 +1,160 @@
+"""A sample of cells, altered in known ways, on which a method is fitted afresh and judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _checks
+from .._blocks import Block, as_matrix
+from .._data import Data, column_of
+from .._depth import MEASURED
+from .._fit import fit
+from .._stats import neighbours, pca
+from .._stats.scan import scan
+from .._types import Array
+from .._values import Values
+from ..methods import Method
+
+N_CELLS, N_COMPS, N_NEIGHBOURS = 5000, 20, 30
+_FEWEST_CELLS = 20
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A seeded sample of non-empty cells, with the genes that they express."""
+
+    rows: Array
+    counts: Any
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    size_factors: str | None
+
+    @classmethod
+    def sample(cls, data: Data, size_factors: str | None, rng: np.random.Generator) -> Cells:
+        """Load at most ``N_CELLS`` cells, and check that they hold counts."""
+        if size_factors is not None and not (isinstance(size_factors, str) and size_factors in ("auto", *MEASURED)):
+            raise ValueError(
+                f"The metrics alter the counts, so size_factors must be measured anew: use None or one of {MEASURED}."
+            )
+        assert data.var is not None
+        n = data.matrix.shape[0]
+        rows = np.sort(rng.choice(n, min(n, N_CELLS), replace=False))
+        counts = Block.of(data.matrix.rows(rows)).to_scipy()
+        found, drawn = (
+            scan(as_matrix(counts), total_of=np.ones(len(rows), bool)),
+            replace(data, obs=data.obs.iloc[rows]),
+        )
+        _checks.check_values(drawn, found, are_counts=True)
+        _checks.check_complete(drawn, found, "the cell metrics")
+        _checks.check_one_assay(data)
+        assert found.column_total is not None
+        rows, counts = (
+            rows[found.depth > 0],
+            counts[found.depth > 0][:, found.column_total > 0].astype(np.float32),
+        )
+        if len(rows) < _FEWEST_CELLS or counts.shape[1] < 4:
+            raise ValueError(
+                f"The cell metrics need {_FEWEST_CELLS} non-empty cells and 4 expressed genes, but there are "
+                f"{len(rows)} and {counts.shape[1]}. For replicated samples or tracks, pass experiment_key= to "
+                "vs.tl.compare."
+            )
+        return cls(rows, counts, data.obs.iloc[rows], data.var[found.column_total > 0], size_factors)
+
+    def values(self, method: Method, counts: Any = None, genes: Array | None = None) -> Values:
+        """Fit the method to these counts, or to altered ones."""
+        counts = self.counts if counts is None else counts
+        data = Data(
+            as_matrix(counts),
+            self.obs,
+            self.var if genes is None else self.var[genes],
+            "the sampled counts",
+            checked=True,
+        )
+        return Values(data.matrix, fit(data, method, size_factors=self.size_factors)[1])
+
+    def embed(self, method: Method, counts: Any = None, genes: Array | None = None) -> Array:
+        """The leading PCs under a method."""
+        operand = self.values(method, counts, genes).operand()
+        n_comps = min(N_COMPS, operand.shape[0] - 1, operand.shape[1])
+        return pca.pca(operand, n_comps, np.random.default_rng(0), tolerance=2e-3).scores
+
+    def purity(self, embedding: Array, label_key: str) -> float:
+        """The share of labelled cells' neighbours that have their label."""
+        known = column_of(self.obs, label_key, "obs", "label_key").notna().to_numpy()
+        if known.sum() < 2:
+            raise ValueError(f"obs[{label_key!r}] labels fewer than two of the sampled cells.")
+        code = pd.factorize(self.obs[label_key][known])[0]
+        return float((code[graph(embedding[known])] == code[:, None]).mean())
+
+
+def graph(embedding: Array) -> Array:
+    """Each cell's neighbours: 30, or a quarter of the cells if they are few."""
+    return neighbours.nearest(embedding, min(N_NEIGHBOURS, max(len(embedding) // 4, 1)))
+
+
+class Trial:
+    """One seed's alterations of a sample. Every method meets the same ones."""
+
+    def __init__(self, cells: Cells, rng: np.random.Generator) -> None:
+        self.cells = cells
+        self._for_depth, self._for_counts, self._for_genes = rng.spawn(3)
+
+    @cached_property
+    def mixed(self) -> tuple[Any, Array]:
+        """The counts with a random half of the cells thinned to a third, and which cells those are."""
+        counts = self.cells.counts
+        thinned = self._for_depth.permutation(counts.shape[0]) % 2 == 0
+        return _thin(counts, np.repeat(np.where(thinned, 1 / 3, 1), np.diff(counts.indptr)), self._for_depth), thinned
+
+    @cached_property
+    def halves(self) -> tuple[Any, Any]:
+        """Every count split at random in two."""
+        seen = _thin(self.cells.counts, 0.5, self._for_counts)
+        return seen, self.cells.counts - seen
+
+    @cached_property
+    def gene_halves(self) -> list[tuple[Any, Array]]:
+        """The counts of two disjoint halves of the genes, and their masks."""
+        first = self._for_genes.permutation(self.cells.counts.shape[1]) % 2 == 0
+        return [(self.cells.counts[:, genes], genes) for genes in (first, ~first)]
+
+    def prepared(self) -> Trial:
+        """Make all the alterations now, so that threads can share them."""
+        _ = self.mixed, self.halves, self.gene_halves
+        return self
+
+    def mixed_embedding(self, method: Method) -> Array:
+        """The PCs at mixed depth."""
+        return self.cells.embed(method, self.mixed[0])
+
+    def depth_leakage(self, mixed_embedding: Array) -> float:
+        """The cross-validated AUC with which the PCs tell thinned cells from the rest."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import cross_val_score
+
+        standardized = mixed_embedding / np.maximum(mixed_embedding.std(axis=0), 1e-20)
+        return float(cross_val_score(LogisticRegression(), standardized, self.mixed[1], scoring="roc_auc").mean())
+
+    def heldout_gain(self, method: Method) -> float:
+        """How well neighbours in one half of the counts predict the other half."""
+        seen, unseen = self.halves
+        return neighbours.predictive_gain(Block.of(seen), Block.of(unseen), graph(self.cells.embed(method, seen)))
+
+    def neighbor_consistency(self, method: Method) -> float:
+        """The share of neighbours on which two halves of the genes agree."""
+        return neighbours.overlap(*(graph(self.cells.embed(method, *half)) for half in self.gene_halves))
+
+
+def _thin(counts: Any, keep: float | Array, rng: np.random.Generator) -> Any:
+    """Keep each molecule with some chance. A fraction of one is kept whole or not at all."""
+    thinned, whole = counts.copy(), np.floor(counts.data)
+    thinned.data[:] = rng.binomial(whole.astype(np.int64), keep)
+    if (fraction := counts.data - whole).any():
+        thinned.data += fraction * (rng.random(len(whole)) < keep)
+    thinned.eliminate_zeros()
+    return thinned

@@ -1,0 +1,137 @@
+"""A comparison as one HTML page."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+
+from .._atomic import replacing
+from .._model import Model
+from ..io._stream import PathLike
+from ._common import comparison_of
+from ._comparison import TITLES, colouring, draw_levels, draw_pca, draw_table
+from ._curves import curves
+from ._genes import draw_compared_mean_sd
+
+_MEANINGS = {
+    "depth_leakage": (
+        "Half of the cells were thinned to a third of their counts. This is the AUC with which the PCs tell which."
+    ),
+    "heldout_gain": (
+        "Each count was split in two. This is how well neighbours in one half predict the other, in nats per 1,000 "
+        "molecules."
+    ),
+    "neighbor_consistency": "The share of neighbours on which two halves of the genes agree. Leaked depth raises it.",
+    "label_purity": "The share of a cell's neighbours that have its label, after the thinning.",
+    "sd_spread": "The noise between replicates at the noisiest signal level, over that at the quietest.",
+    "variance_instability": "Bayat and Libbrecht's measure of unevenness, which the background dominates.",
+    "log_likelihood": "The density of one replicate about another, under the noise that the transform assumes.",
+    "log_likelihood_rescaled": "The same after fitting one constant, so that units do not count.",
+}
+
+
+def report(adata: AnnData, path: PathLike, key: str = "vss_compare") -> None:
+    """Write the comparison of :func:`vss_sc.tl.compare` as one self-contained HTML file, recommendation first."""
+    record = comparison_of(adata, key)
+    label_key = record.get("label_key")
+    labels = colouring(adata, record, str(label_key)) if label_key in adata.obs.columns else None
+    write_report(path, record, labels=labels, colours=adata.uns.get(f"{label_key}_colors"))
+
+
+def write_report(
+    path: PathLike,
+    record: dict[str, Any] | None,
+    *,
+    model: Model | None = None,
+    labels: pd.Series[Any] | None = None,
+    colours: Any = None,
+) -> None:
+    """A page of a comparison, of a Model's curves, or of both."""
+    import jinja2
+
+    table = None if record is None else record["table"]
+    metrics = [] if table is None else [name for name in TITLES if name in table]
+    with plt.ioff():
+        figures = [(title, caption, _png(axes)) for title, caption, axes in _figures(record, model, labels, colours)]
+    template = jinja2.Environment(autoescape=True).from_string(
+        files(__package__).joinpath("report.html").read_text("utf-8")
+    )
+    page = template.render(
+        record=record,
+        model=model,
+        metrics=[(TITLES[name].split("\n"), _MEANINGS[name]) for name in metrics],
+        rows=[]
+        if table is None
+        else [
+            (name, row["recommended"], [_cell(row, m) for m in metrics], row["seconds"])
+            for name, row in table.iterrows()
+        ],
+        figures=figures,
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _figures(
+    record: dict[str, Any] | None, model: Model | None, labels: pd.Series[Any] | None, colours: Any
+) -> Iterator[tuple[str, str, list[Axes]]]:
+    if record is not None:
+        yield (
+            "The scores",
+            "Recommended methods are blue. Bars show one SD over runs: where they overlap, the difference may be "
+            "chance.",
+            draw_table(record),
+        )
+    if record is not None and record["kind"] == "tracks":
+        yield (
+            "Noise by signal level",
+            "Each line is the held-out SD between replicates. A flat line means that the noise no longer depends on "
+            "the signal.",
+            draw_levels(record),
+        )
+    if record is not None and record["kind"] == "cells":
+        if labels is not None:
+            yield (
+                "Cells by label",
+                "The first two PCs under each method. Cells of one label should lie together.",
+                draw_pca(record, labels, colours),
+            )
+        yield (
+            "Cells by depth",
+            "A gradient of colour within a cluster means that sequencing depth is shaping the picture.",
+            draw_pca(record, None),
+        )
+        yield (
+            "Mean and SD of each gene",
+            "The red line is the running median. Flat is stable; no transform can flatten it for the rarest genes.",
+            draw_compared_mean_sd(record),
+        )
+    if model is not None:
+        yield (
+            "The learned curves",
+            "The noise and the transform that were fitted. Where σ is not parallel to a black line, log1p and asinh "
+            "assume the wrong noise.",
+            curves(model, show=False),
+        )
+
+
+def _cell(row: pd.Series[Any], metric: str) -> tuple[str, str]:
+    if not np.isfinite(row[metric]):
+        return "–" if np.isnan(row[metric]) else f"{row[metric]}".replace("inf", "∞"), ""
+    return f"{row[metric]:#.3g}".rstrip("."), f"± {row[f'{metric}_sd']:.2g}"
+
+
+def _png(axes: list[Axes]) -> str:
+    figure: Any = axes[0].figure
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130, facecolor="white")
+    plt.close(figure)
+    return base64.b64encode(buffer.getvalue()).decode()

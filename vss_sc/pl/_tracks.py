@@ -1,0 +1,154 @@
+"""Plots of replicated tracks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from .. import get
+from .._bins import require_regions
+from .._compat import frame
+from .._log import listing
+from .._model import Model
+from .._stats import pooled
+from .._values import applied_groups, input_of, stored
+from ..methods._replicates import tabulate_experiments
+from ..metrics._scores import Replicates
+from ._common import ACCENT, GREY, POINTS, finish, literal, palette, panels
+
+_MOST_POINTS = 200_000
+
+
+def draw_pooled_variance(axes: Axes, adata: AnnData, key: str, experiment: str | None) -> None:
+    """The variance between replicates at each pooled mean, and the Model's."""
+    tracks, model = Replicates.of(adata, key, None, None).only(experiment), get.model(adata, key)
+    ((name, rows),), size = tracks.experiments.items(), tracks.size
+    grid = pooled.mean_grid((tracks.found.largest / size)[rows].max())
+    table = tabulate_experiments(
+        tracks.data.matrix,
+        tracks.experiments,
+        tracks.data.bins,
+        None,
+        lambda _, values, rows, used: pooled.pooled_table(values, rows, size, used, grid),
+        0,
+    )[name].sum(axis=1)
+    cells, state = pooled.Pooled.of(table[table[:, 0] >= 10]), Model.state_of(model)
+    group = next(
+        group for group, members in applied_groups(adata, key, model, tracks.data).items() if rows[0] in members
+    )
+    gap = cells.mean * (1 / state.fit.depths[group] - cells.inverse_depth) if group in state.fit.depths else 0
+    axes.scatter(cells.mean, cells.variance + gap, color=GREY, label="between replicates", s=16, linewidths=0)
+    axes.plot(
+        cells.mean,
+        state.transform(group).typical_shape().sd(cells.mean) ** 2,
+        color=ACCENT,
+        label=model.method,
+    )
+    axes.set(title=literal(name), xlabel="pooled mean of the replicates", ylabel="variance")
+
+
+def replicates(
+    adata: AnnData,
+    key: str = "vss",
+    *,
+    experiment: str | None = None,
+    ax: Sequence[Axes] | None = None,
+    show: bool | None = None,
+) -> Any:
+    """An experiment's first two replicates against each other, before and after. A band of even width is stable.
+
+    The parameters are as for :func:`mean_variance`.
+    """
+    tracks = Replicates.of(adata, key, None, None).only(experiment)
+    rows = next(iter(tracks.experiments.values()))[:2]
+    columns = np.arange(0, adata.n_vars, -(-adata.n_vars // _MOST_POINTS))
+    before, after = (
+        tracks.data.matrix.window(rows, columns) / tracks.size[rows, None],
+        tracks.layer.window(rows, columns),
+    )
+    both, names = panels(ax, 2, size=(3.8, 3.8)), [literal(name) for name in tracks.data.obs.index[rows]]
+    for axes, values, title in zip(both, (before, after), ("before (depth-scaled)", "after"), strict=True):
+        axes.scatter(*values, color="#1f77b4", alpha=0.25, **POINTS)
+        axes.axline((0, 0), slope=1, color="k", linewidth=0.6)
+        axes.set(title=title, xlabel=names[0], ylabel=names[1])
+    return finish(both, show)
+
+
+def instability(
+    adata: AnnData,
+    key: str | Sequence[str] = "vss",
+    *,
+    experiment: str | None = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Any:
+    """The squared difference between replicates, in groups of bins sorted by one replicate. Flat is stable.
+
+    ``key`` names one or more layers. The other parameters are as for :func:`mean_variance`.
+    """
+    keys, (axes,) = [key] if isinstance(key, str) else key, panels(ax, 1, size=(5.4, 3.4))
+    for layer, colour in zip(keys, palette(len(keys)), strict=True):
+        ((name, v),) = Replicates.of(adata, layer, None, None).only(experiment).squared_differences().items()
+        axes.plot(
+            (np.arange(len(v)) + 0.5) / len(v),
+            v,
+            color=colour,
+            linewidth=1,
+            label=literal(layer),
+            rasterized=True,
+        )
+    axes.set(
+        title=literal(name),
+        yscale="log",
+        xlabel="quantile of the signal in one replicate",
+        ylabel="squared difference / variance",
+    )
+    axes.legend(frameon=False)
+    return finish([axes], show)
+
+
+def region(
+    adata: AnnData,
+    region: str,
+    key: str = "vss",
+    *,
+    ax: Sequence[Axes] | None = None,
+    show: bool | None = None,
+) -> Any:
+    """All rows over a region such as ``"chr1:100,000-150,000"``, before and after.
+
+    The other parameters are as for :func:`mean_variance`.
+    """
+    bins, match = (
+        require_regions(frame(adata.var), "A region plot"),
+        re.fullmatch(r"(.+)[:-](\d+)-(\d+)", region.replace(",", "").strip()),
+    )
+    if match is None or match[1] not in bins.chroms:
+        raise ValueError(f"{region!r} is not a region like 'chr1:100000-150000' on one of {listing(bins.chroms)}.")
+    columns = bins.columns_of(match[1])
+    columns = columns[(bins.end[columns] > int(match[2])) & (bins.start[columns] < int(match[3]))]
+    if not len(columns):
+        raise ValueError(f"No bin lies in {region}. Choose another region.")
+    matrices, window, rows = (
+        (input_of(adata, key).matrix, stored(adata, key)),
+        bins.window(columns),
+        np.arange(adata.n_obs),
+    )
+    gap = np.where(np.append(window.abuts_next, True), window.end, np.nan)  # a line breaks where bins do not abut
+    x = np.column_stack([window.start, window.end, gap]).ravel()
+    both = panels(ax, 2, columns=1, size=(9, 2.1), sharex=True)
+    for axes, matrix, title in zip(both, matrices, ("before", "after"), strict=True):
+        for name, values, colour in zip(adata.obs_names, matrix.window(rows, columns), palette(len(rows)), strict=True):
+            axes.plot(x, np.repeat(values, 3), color=colour, linewidth=0.8, label=literal(name))
+        axes.set(ylabel=title, xlim=(int(match[2]), int(match[3])))
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), major_locator=MaxNLocator(4))
+    both[1].set_xlabel(literal(match[1]))
+    if len(rows) <= 12:
+        both[0].legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return finish(both, show)

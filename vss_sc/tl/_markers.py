@@ -1,0 +1,92 @@
+"""scanpy's marker test, with fold changes that hold for any transform."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scanpy as sc
+from anndata import AnnData
+
+from .. import _checks, _slots
+from .._blocks import Block
+from .._data import Mask, column_of, mask_of
+from .._stats.scan import scaled_powers, scan
+from .._types import Array
+from .._values import input_of, stored
+
+
+def rank_genes_groups(
+    adata: AnnData,
+    groupby: str,
+    *,
+    key: str = "vss",
+    mask_var: Mask = None,
+    key_added: str = "rank_genes_groups",
+    **kwargs: Any,
+) -> None:
+    """Run :func:`scanpy.tl.rank_genes_groups` on the stabilized layer.
+
+    scanpy's fold changes undo a log1p, and are wrong for any other layer. Here ``logfoldchanges`` is the
+    log₂ ratio of the groups' mean depth-scaled counts.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`vss_sc.pp.vss`, with its counts still in place.
+    groupby
+        The column of ``obs`` with the groups.
+    key
+        The stabilized layer.
+    mask_var, key_added, **kwargs
+        As in scanpy, such as ``method="wilcoxon"``, ``groups`` or ``reference``.
+
+    Returns
+    -------
+    Nothing. Writes ``uns["rank_genes_groups"]``, for ``sc.get.rank_genes_groups_df`` and scanpy's plots.
+    """
+    _slots.check_key(key_added)
+    if refused := {"layer", "use_raw", "copy"} & {name for name, value in kwargs.items() if value}:
+        raise TypeError(f"{sorted(refused)} cannot be passed: the test runs in place, on the layer key={key!r}.")
+    stored(adata, key)
+    data = input_of(adata, key)
+    if not data.names.is_unique:
+        raise ValueError("Markers are listed by name, but some names repeat. Call adata.var_names_make_unique().")
+    _checks.check_values(data, scan(data.matrix), are_counts=True)
+    group = column_of(data.obs, groupby, "obs", "groupby")
+    group = (
+        group
+        if isinstance(group.dtype, pd.CategoricalDtype)
+        else group.astype(str).where(group.notna()).astype("category")
+    )
+    tested = AnnData(adata.layers[key], obs=group.to_frame(), var=pd.DataFrame(index=data.names))
+    if (mask := mask_of(mask_var, data.var, "var")) is not None:
+        tested = tested[:, mask].copy()
+    with np.errstate(all="ignore"):  # its own fold changes may overflow, and are replaced below
+        sc.tl.rank_genes_groups(tested, groupby, **kwargs)
+    result = dict(tested.uns["rank_genes_groups"])
+    result["params"] = {**result["params"], "layer": key}
+
+    size, code = (
+        column_of(data.obs, f"{key}_size_factor", "obs", "key").to_numpy(np.float64),
+        group.array.codes,
+    )
+
+    def summarize(block: Block) -> dict[int, Array]:
+        own = code[block.rows]
+        return {int(c): scaled_powers(block, size[block.rows] * (own == c), [1])[0] for c in np.unique(own)}
+
+    sums = data.matrix.reduce(summarize, size=8 * adata.n_vars * len(group.cat.categories))
+    names = [str(name) for name in group.cat.categories]
+
+    def mean(codes: list[int]) -> Array:
+        return np.asarray(sum(sums.get(c, 0) for c in codes) / max((np.isin(code, codes) & (size > 0)).sum(), 1))
+
+    reference, folds = str(result["params"]["reference"]), {}
+    for name in result["names"].dtype.names:
+        others = [c for c in sums if c != names.index(name)] if reference == "rest" else [names.index(reference)]
+        fold = np.log2((mean([names.index(name)]) + 1e-9) / (mean(others) + 1e-9))
+        folds[name] = fold[data.names.get_indexer(result["names"][name])].astype(np.float32)
+    result["logfoldchanges"] = pd.DataFrame(folds).to_records(index=False)
+    _slots.write(adata, {"uns": {key_added: result}, "obs": {groupby: group.array}})
