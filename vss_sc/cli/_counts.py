@@ -1,0 +1,157 @@
+"""The commands for count matrices, and the comparison."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import get, pl, pp, tl
+from .._atomic import replacing, require_new
+from .._model import load_model
+from ..io._stores import add_to_zarr, holds_counts, is_zarr, read_counts, write_counts
+from ..pl._report import write_report
+from ..tl._compare import compare_data
+from . import _options
+from ._streaming import streamed
+
+_layer = click.option("--layer", help="The layer with the counts, if not X.")
+_experiment_key = click.option("--experiment-key", help="The column of obs that replicates share. Cells need none.")
+
+
+@click.command()
+@click.argument("source", type=_options.EXISTING)
+@click.option("-o", "--output", type=_options.NEW, help="The .h5ad file, or .zarr store, to write.")
+@click.option("--in-place", is_flag=True, help="Add the layer to the zarr store SOURCE instead.")
+@_options.force
+@_options.method
+@click.option("--model", type=_options.EXISTING, help="Apply this Model, instead of fitting one.")
+@click.option("--save-model", type=_options.NEW, help="Also write the Model to this file.")
+@_layer
+@_experiment_key
+@click.option("--key-added", default="vss", help="The name of the new layer.")
+@click.option("--set-x", is_flag=True, help="Also put the result in X, and the counts in a layer.")
+@click.option(
+    "--out-of-core/--in-memory",
+    "lazy",
+    default=None,
+    help="Whether the matrix stays on disk.  [default: if over 256 MB]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster.")
+def counts(
+    source: Path,
+    output: Path | None,
+    in_place: bool,
+    force: bool,
+    method: str,
+    options: dict[str, Any],
+    model: Path | None,
+    save_model: Path | None,
+    lazy: bool | None,
+    scheduler: str | None,
+    **common: Any,
+) -> None:
+    """Stabilize the counts in an h5ad file, a zarr store, or 10x's h5 file or folder.
+
+    \b
+    Examples:
+      vss-sc counts pbmc.h5ad -o stabilized.h5ad
+      vss-sc counts filtered_feature_bc_matrix -m nb_asinh -O dispersion=gene -o stabilized.h5ad
+      vss-sc counts atlas.zarr --in-place --scheduler tcp://127.0.0.1:8786
+    """  # noqa: D301
+    key = common["key_added"]
+    if (output is not None) == in_place:
+        raise click.UsageError("Give either --output or --in-place.")
+    if in_place and (not is_zarr(source) or common["set_x"]):
+        raise click.UsageError(
+            "--in-place only adds a layer to a zarr store. Use --output for other input, or for --set-x."
+        )
+    if model is not None and (method != "auto" or options):
+        raise click.UsageError("--model has its own method and options. Leave out --method and --option.")
+    if output is not None and (output.resolve() == source.resolve() or (output.is_dir() and not is_zarr(output))):
+        raise click.UsageError(f"--output {output} is the input, or another folder. Name a new file.")
+    require_new([source / "layers" / key if output is None else output, *filter(None, [save_model])], overwrite=force)
+    with _cluster(scheduler):
+        adata = read_counts(source, lazy=True if scheduler else lazy)
+        if model is None:
+            pp.vss(adata, method, **common, **options)
+        else:
+            pp.vss_apply(adata, load_model(model), **common)
+        add_to_zarr(adata, source, key) if output is None else write_counts(adata, output)
+    fitted = get.model(adata, key)
+    if save_model is not None:
+        fitted.save(save_model)
+    size = adata.obs[f"{key}_size_factor"]
+    click.echo(
+        f"{adata.n_obs:,} rows by {adata.n_vars:,} columns, with size factors from {size.min():.2f} to {size.max():.2f}"
+    )
+    click.echo(f"{fitted}\nWrote layers[{key!r}] to {output or source}.")
+
+
+def _cluster(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError('--scheduler needs dask: run pip install ".[dask]" in the vss_sc checkout.') from error
+    client: AbstractContextManager[Any] = Client(address)
+    return client
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=_options.EXISTING)
+@click.option("-o", "--output", type=_options.NEW, help="The HTML report to write. The table goes beside it, as .tsv.")
+@_options.force
+@click.option("--methods", callback=_options.comma_list, help="The methods to compare, between commas.")
+@click.option("--label-key", help="The column of obs with known cell types.")
+@_layer
+@_experiment_key
+@_options.size_factors
+@_options.reading
+def compare(
+    files: tuple[Path, ...],
+    output: Path | None,
+    force: bool,
+    methods: list[str] | None,
+    label_key: str | None,
+    layer: str | None,
+    experiment_key: str | None,
+    size_factors: str | None,
+    **reading: Any,
+) -> None:
+    """Score several transforms, print the table, and recommend one.
+
+    FILES are what 'counts' or 'tracks' takes.
+
+    \b
+    Examples:
+      vss-sc compare pbmc.h5ad --label-key cell_type -o report.html
+      vss-sc compare rep1.bw rep2.bw --methods log1p,asinh,curve
+    """  # noqa: D301
+    if output is not None:
+        if output.suffix.lower() not in (".html", ".htm"):
+            raise click.UsageError(f"--output is the report, so name it like {output.stem}.html.")
+        require_new([output, output.with_suffix(".tsv")], overwrite=force)
+    if len(files) == 1 and holds_counts(files[0]):
+        adata = read_counts(files[0])
+        table = tl.compare(
+            adata,
+            methods,
+            experiment_key=experiment_key,
+            label_key=label_key,
+            layer=layer,
+            size_factors=size_factors,
+        )
+        if output is not None:
+            pl.report(adata, output)
+    else:
+        with streamed(files, output or Path.cwd(), reading) as source:
+            table, record = compare_data(source.data, methods, experiment_key, None, size_factors, 2, 0)
+        if output is not None:
+            write_report(output, record)
+    if output is not None:
+        with replacing(output.with_suffix(".tsv")) as draft:
+            table.to_csv(draft, sep="\t")
+    shown = table.drop(columns=[column for column in table if str(column).endswith("_sd") or column == "recommended"])
+    click.echo(f"{shown.rename_axis(None).to_string(float_format='{:.3f}'.format)}\n\n{table.attrs['recommendation']}")

@@ -1,0 +1,119 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from ..io._track_file import Duplicates, ReadCount
+from ..methods import METHODS
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+EXISTING = click.Path(exists=True, path_type=Path)
+NEW = click.Path(path_type=Path)
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _parsed_options(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE.")
+        try:
+            value: Any = int(text) if text.isdecimal() else float(text)
+        except ValueError:
+            value = {"true": True, "false": False}.get(text.lower(), text)
+        options[name.replace("-", "_")] = value
+    return options
+
+
+def comma_list(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    """Split an option's value at commas."""
+    return None if text is None else [item.strip() for item in text.split(",")]
+
+
+force = click.option("--force", is_flag=True, help="Replace existing output.")
+size_factors = click.option(
+    "--size-factors",
+    default="auto",
+    callback=lambda _, __, text: None if text.lower() == "none" else text,
+    help="total, ratio, poscounts, none, or a column of obs or of the sheet.",
+)
+method = _together(
+    click.option(
+        "-m",
+        "--method",
+        type=click.Choice(["auto", *METHODS]),
+        default="auto",
+        metavar="NAME",
+        help=f"One of {', '.join(METHODS)}.",
+    ),
+    click.option(
+        "-O",
+        "--option",
+        "options",
+        multiple=True,
+        callback=_parsed_options,
+        metavar="NAME=VALUE",
+        help="An option of the method; may be repeated.",
+    ),
+    size_factors,
+)
+reading = _together(
+    click.option("--bin-size", type=int, help="Bases in a bin.  [default: 200, or the Model's]"),
+    click.option("--regions", type=EXISTING, help="A BED file to use instead of bins."),
+    click.option("--experiment", help="A name for files without a sheet, which are all replicates."),
+    click.option("--count", type=click.Choice(get_args(ReadCount)), default="midpoint", help="How reads are counted."),
+    click.option("--fragment-length", type=int, help="Extend single reads to this length."),
+    click.option("--min-mapq", default=0, help="The least mapping quality, for BAM."),
+    click.option(
+        "--duplicates",
+        type=click.Choice(get_args(Duplicates)),
+        default="flagged",
+        help="Which duplicate reads to drop.",
+    ),
+    click.option(
+        "--signal",
+        type=click.Choice(["counts", "coverage", "fold", "pvalue"]),
+        help="What files of signal hold, if not coverage.",
+    ),
+    click.option(
+        "--enrichment",
+        type=click.Choice(["fold", "pvalue"]),
+        help="First express tracks against the sheet's controls.",
+    ),
+    click.option("--chroms", callback=comma_list, help="The chromosomes to read, between commas."),
+    click.option("--chrom-sizes", type=EXISTING, help="Lengths, for formats that carry none."),
+    click.option(
+        "--chrom-style",
+        "style",
+        type=click.Choice(["ucsc", "ensembl"]),
+        help="Rename chromosomes as chr1, or as 1.",
+    ),
+    click.option("--blacklist", type=EXISTING, help="A BED file of regions to leave out."),
+)
+writing = _together(
+    click.option("-o", "--output", type=NEW, required=True, help="The folder to write to."),
+    click.option(
+        "--format",
+        type=click.Choice(["bigwig", "bedgraph"]),
+        default="bigwig",
+        help="The format of the tracks.",
+    ),
+    click.option(
+        "--average",
+        metavar="COLUMN",
+        help="Write the mean of the tracks that share this column, such as experiment.",
+    ),
+    force,
+)

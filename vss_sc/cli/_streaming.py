@@ -1,0 +1,104 @@
+"""Track files as data for a fit, held in a scratch file instead of in memory."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._apply import Stabilizer
+from .._bins import Bins, Regions
+from .._blocks import Block, as_matrix
+from .._data import DESIGN_SLOT, Data
+from .._design import labels
+from .._types import Array
+from ..io._count_tables import is_count_table, read_count_table
+from ..io._read_tracks import RECORDED, Plan, table_path
+from ..io._scratch import Scratch
+from ..io._track_file import ReadOptions
+from ..io._write_tracks import output_paths, output_rows, write_all
+from ..pp._enrichment import enriched
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Binned tracks, and the chromosomes' lengths."""
+
+    data: Data
+    sizes: dict[str, int]
+
+    @property
+    def bins(self) -> Bins:
+        if self.data.bins is None:
+            raise ValueError(
+                "The table's rows are genes, not intervals, so they cannot be written as tracks. Use "
+                "vs.io.read_tracks in Python."
+            )
+        return self.data.bins
+
+    def destinations(
+        self, folder: Path, format: str, average: str | None, *, force: bool
+    ) -> tuple[dict[str, Path], dict[str, Array]]:
+        """The files to write, and the rows behind each."""
+        groups = output_rows(
+            self.data.obs.index, None if average is None else labels(self.data.obs, average, "--average")
+        )
+        return output_paths(groups, folder, format, overwrite=force), groups
+
+    def write(self, stabilizer: Stabilizer, paths: dict[str, Path], groups: dict[str, Array], format: str) -> None:
+        """Transform and write, a stretch of a chromosome at a time."""
+        if (
+            len(stabilizer.column) or stabilizer.transforms[0].is_dense
+        ):  # named regions are few, and may each have their own transform
+            window = as_matrix(stabilizer.layer(self.data.matrix)).window
+        else:
+
+            def window(rows: Array, columns: slice | Array) -> Array:
+                values = self.data.matrix.window(rows, columns)
+                return np.array(
+                    [stabilizer.block(Block.of(own[None], row)).data for row, own in zip(rows, values, strict=True)]
+                )
+
+        write_all(paths, groups, window, self.bins, self.sizes, format, forkable=True)
+
+
+@contextmanager
+def streamed(files: tuple[Path, ...], near: Path, reading: dict[str, Any]) -> Iterator[Streamed]:
+    """Bin the files into a temporary folder beside ``near``: the system's own may be small, or in memory."""
+    experiment, kind, signal = (reading.pop(name) for name in ("experiment", "enrichment", "signal"))
+    if (table := table_path(files)) is not None and is_count_table(table):
+        counts = read_count_table(table, experiment)
+        yield Streamed(
+            Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=counts.uns[DESIGN_SLOT]),
+            {},
+        )
+        return
+    options, length = (
+        ReadOptions(*(reading.pop(name) for name in ("count", "min_mapq", "duplicates"))),
+        reading.pop("fragment_length"),
+    )
+    if reading["bin_size"] is None and reading["regions"] is None:
+        reading["bin_size"] = 200
+    plan = Plan.of(files, experiment, length, options, reading)
+    if signal is not None:
+        plan.obs["signal"] = [
+            own if file.holds_reads else signal for own, file in zip(plan.obs["signal"], plan.files, strict=True)
+        ]
+    parent = next(folder for folder in near.resolve().parents if folder.is_dir())
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=near if near.is_dir() else parent) as name:
+        folder = Path(name)
+        values, bins, sizes = plan.read(folder, lambda shape: Scratch(folder / "tracks", shape))
+        var = bins.to_var() if isinstance(bins, Regions) else None
+        data = Data(as_matrix(values), plan.obs, var, "The input", recorded=RECORDED, grid=bins)
+        if kind is not None:
+            if "control" not in plan.obs:
+                raise ValueError("--enrichment needs a sample sheet with a column 'control'.")
+            rows, parts = enriched(data, bins, "control", kind, None)
+            values = Scratch(folder / "enriched", (len(rows), len(bins)))
+            for i, chrom, part in parts:
+                values[i, bins.columns_of(chrom)] = part
+            data = replace(data, matrix=as_matrix(values), obs=plan.obs.iloc[rows].assign(signal=kind))
+        yield Streamed(data, sizes)
