@@ -3,8 +3,17 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from helpers import CONTAINERS
+from hypothesis import HealthCheck, settings
+from matplotlib import pyplot as plt
+
+import vss_sc as vs
 
 matplotlib.use("agg")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +23,26 @@ def real_data():
     if not folder:
         pytest.skip("set VSS_SC_DATA to the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(params=CONTAINERS)
+def container(request, tmp_path):
+    """A function that puts an AnnData's X into one kind of container."""
+    return lambda adata: CONTAINERS[request.param](adata.copy(), tmp_path)
+
+
+@pytest.fixture
+def cells():
+    return vs.datasets.simulate_counts(200, 300, mean=2, n_types=3)
+
+
+@pytest.fixture
+def tracks():
+    return vs.datasets.simulate_tracks(20_000, depths=[1, 1.7])
+
+
+@pytest.fixture(autouse=True)
+def _clean_state():
+    yield
+    plt.close("all")
+    vs.settings.n_threads = None

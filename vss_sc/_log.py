@@ -11,6 +11,7 @@ import scanpy as sc
 from tqdm import tqdm
 
 T = TypeVar("T")
+_PATIENCE = 2  # seconds
 _PACKAGE = str(Path(__file__).parent)
 
 
@@ -30,7 +31,7 @@ def warn(message: str) -> None:
 def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Show a bar on stderr once a loop has run for two seconds, unless the verbosity is 0."""
     quiet = sc.settings.verbosity == sc.Verbosity.error
-    bar: Iterable[T] = tqdm(steps, description, total, leave=False, delay=2, disable=quiet)
+    bar: Iterable[T] = tqdm(steps, description, total, leave=False, delay=_PATIENCE, disable=quiet)
     return bar
 
 

@@ -29,8 +29,9 @@ def add_to_regions(
 ) -> None:
     """The same for regions sorted by start, which may overlap. ``reach`` is the running maximum of their ends."""
     for i in range(len(start)):
-        k = np.searchsorted(starts, end[i]) - 1
-        while k >= 0 and reach[k] > start[i]:
-            if (bases := min(end[i], ends[k]) - max(start[i], starts[k])) > 0:
+        for k in range(np.searchsorted(starts, end[i]) - 1, -1, -1):
+            if reach[k] <= start[i]:
+                break
+            bases = min(end[i], ends[k]) - max(start[i], starts[k])
+            if bases > 0:
                 out[row[i], k] += weight[i] * (bases if by_base else 1)
-            k -= 1

@@ -12,6 +12,7 @@ from .._jit import kernel, summing_kernel
 from .._types import Array
 
 N_EXAMPLES = 20
+_LONGEST_EXAMPLE = 10**6
 _SKETCH_COLUMNS = 10_000
 
 
@@ -62,8 +63,8 @@ def scan(
         elif counted is not None:
             sums[:, 0] = _weighted_row_sums(*block.nonzeros(), counted[block.columns])
         summary: dict[str, Any] = {"rows": [(block.rows, sums)], "range": [(block.rows, smallest, largest)]}
-        if block.rows.start == block.columns.start == 0:
-            summary["examples"] = examples(block)
+        if block.rows.start == 0 and (block.columns.start == 0 or n_columns <= _LONGEST_EXAMPLE):
+            summary["examples"] = _first_rows(block, skip_empty=block.shape[1] == n_columns)
         if groups is not None:
             summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
         if total_of is not None:
@@ -83,7 +84,7 @@ def scan(
         fractional > 0,
         missing > 0,
         float(np.fmin.reduce([low for _, low, _ in summary["range"]])),
-        summary["examples"],
+        _joined(summary["examples"]),
         np.hstack(summary.get("sketch", [np.empty((n_rows, 0))])),
         *columns[:3],
     )
@@ -91,8 +92,17 @@ def scan(
 
 def examples(block: Block) -> list[Array]:
     """The non-zero values of a block's first rows."""
-    rows = (block.data[a:b] for a, b in zip(block.indptr[:N_EXAMPLES], block.indptr[1:], strict=False))
-    return [values.astype(np.float64) for row in rows if len(values := row[(row != 0) & (row == row)])]
+    return _joined(_first_rows(block, skip_empty=True))
+
+
+def _first_rows(block: Block, *, skip_empty: bool) -> dict[int, list[Array]]:
+    rows = np.flatnonzero(np.diff(block.indptr)) if skip_empty else np.arange(block.shape[0])
+    stored = {int(i): block.data[block.indptr[i] : block.indptr[i + 1]] for i in rows[:N_EXAMPLES]}
+    return {i: [row[(row != 0) & (row == row)]] for i, row in stored.items()}
+
+
+def _joined(pieces: dict[int, list[Array]]) -> list[Array]:
+    return [row for parts in pieces.values() if len(row := np.concatenate(parts, dtype=np.float64))]
 
 
 def _extremes(block: Block, *, by_rows: bool) -> tuple[float, Any]:

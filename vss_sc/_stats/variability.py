@@ -44,9 +44,9 @@ def excess(level: Array, variance: Array, expected: Array, fourth: Array, n_cell
         return (ratio - 1) / sampling_error, expected
     # Edges by value, not by rank, so that tied genes stay together whatever their order.
     level = level.astype(np.float32)
-    edges = np.unique(
-        np.quantile(level, np.linspace(0, 1, min(len(level) // _GENES_A_LEVEL, 50), endpoint=False), method="lower")
-    )
+    lower = np.linspace(0, 1, min(len(level) // _GENES_A_LEVEL, 50), endpoint=False)
+    top = 1 - np.array([100, 50, 20]) / len(level)  # the few highest genes span a wide range
+    edges = np.unique(np.quantile(level, [*lower, *top], method="lower"))
     part = np.searchsorted(edges, level, side="right") - 1
     members = [np.flatnonzero(part == i) for i in range(len(edges))]
     centres = [np.median(level[own]) for own in members]

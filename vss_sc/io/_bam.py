@@ -10,7 +10,7 @@ import numpy as np
 
 from ._intervals import Intervals, by_chrom
 
-_PAIRED, _PROPER, _UNMAPPED, _REVERSE = 0x1, 0x2, 0x4, 0x10
+_PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST = 0x1, 0x2, 0x4, 0x10, 0x40
 _SECONDARY, _FAILED, _DUPLICATE, _SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
 _BATCH = 2**17
 
@@ -45,27 +45,21 @@ def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[In
     with _opened(path) as bam:
         reads = bam.fetch(until_eof=True)
         while True:
-            fields = (
-                (
-                    r.flag,
-                    r.mapping_quality,
-                    r.reference_id,
-                    r.reference_start,
-                    r.template_length if r.is_paired else r.reference_length or 0,
-                )
-                for r in islice(reads, _BATCH)
-            )
-            flag, quality, code, start, length = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 5).T
+            fields = chain.from_iterable(map(_fields, islice(reads, _BATCH)))
+            flag, quality, code, start, length = np.fromiter(fields, np.int64).reshape(-1, 5).T
             if not len(flag):
                 return
             paired = flag & _PAIRED > 0
-            # Of a pair, only the leftmost mate has a positive length.
-            keep = (
-                (flag & unwanted == 0)
-                & (quality >= min_mapq)
-                & (length > 0)
-                & (code >= 0)
-                & (~paired | (flag & _PROPER > 0))
-            )
+            keep = (flag & unwanted == 0) & (quality >= min_mapq) & (length > 0) & (code >= 0) & (start >= 0)
+            keep &= ~paired | (flag & (_PROPER | _FIRST) == _PROPER | _FIRST)
             direction = np.where(paired, 0, np.where(flag & _REVERSE, -1, 1)).astype(np.int8)
             yield from by_chrom(bam.references, code[keep], start[keep], (start + length)[keep], direction[keep])
+
+
+def _fields(read: Any) -> tuple[int, int, int, int, int]:
+    """Flag, quality, chromosome, start and length: of the read, or of its pair's fragment."""
+    flag, start = read.flag, read.reference_start
+    if flag & _PAIRED:  # aligners disagree on the length's sign when mates start together
+        start, length = min(start, read.next_reference_start), abs(read.template_length)
+        return flag, read.mapping_quality, read.reference_id, start, length
+    return flag, read.mapping_quality, read.reference_id, start, read.reference_length or 0

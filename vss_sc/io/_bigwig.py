@@ -1,5 +1,6 @@
 """bigWig files, through pybigtools."""
 
+import errno
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, repeat
@@ -15,20 +16,34 @@ _BINS_A_READ = 2**18
 
 
 @contextmanager
+def _failing_as(failure: type[Exception], message: str) -> Iterator[None]:
+    import pybigtools
+
+    try:
+        yield
+    except BaseException as error:
+        unreadable = isinstance(error, OSError) and error.errno != errno.ENOSPC
+        # A Rust panic arrives as a BaseException, of a class that cannot be imported.
+        if isinstance(error, pybigtools.BBIReadError) or unreadable or type(error).__name__ == "PanicException":
+            raise failure(message) from error
+        raise
+
+
+@contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """An open bigWig."""
     import pybigtools
 
-    try:
-        with path.open("rb") as file, pybigtools.open(file) as bigwig:
-            if not bigwig.is_bigwig:
-                raise ValueError(f"{path} is a bigBed, which holds no signal. Give a bigWig.")
+    damaged = f"{path} is truncated or is not a bigWig. Copy or download it again."
+    with path.open("rb") as file:
+        signature = file.read(4)
+        file.seek(max(path.stat().st_size - 4, 0))
+        ends_with_signature = file.read() == signature  # as version 4 of the format must
+        file.seek(0)
+        with _failing_as(ValueError, damaged), pybigtools.open(file) as bigwig:
+            if not bigwig.is_bigwig or (bigwig.info()["version"] >= 4 and not ends_with_signature):
+                raise ValueError(damaged)
             yield bigwig
-    except BaseException as error:
-        # A Rust panic arrives as a BaseException, of a class that cannot be imported.
-        if isinstance(error, pybigtools.BBIReadError | OSError) or type(error).__name__ == "PanicException":
-            raise ValueError(f"{path} is truncated or is not a bigWig ({error}). Copy or download it again.") from error
-        raise
 
 
 def bigwig_sizes(path: Path) -> dict[str, int]:
@@ -76,7 +91,9 @@ def write_bigwig(path: Path, sizes: Mapping[str, int], batches: Iterable[Interva
             failures.append(error)
 
     named = path.with_suffix(".bw")  # the format is chosen by the extension
-    pybigtools.open(str(named), "w").write(dict(sizes), chain.from_iterable(records()))
+    unfinished = f"{path.stem} could not be written in full. Check that the disk has room."
+    with _failing_as(OSError, unfinished):
+        pybigtools.open(str(named), "w").write(dict(sizes), chain.from_iterable(records()))
     if failures:
         raise failures[0]
     if not n_bases:
@@ -87,5 +104,5 @@ def write_bigwig(path: Path, sizes: Mapping[str, int], batches: Iterable[Interva
     except ValueError:
         complete = False
     if not complete:
-        raise OSError(f"{path.stem} could not be written in full. Check that the disk has room.")
+        raise OSError(unfinished)
     named.replace(path)

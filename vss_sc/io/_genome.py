@@ -16,7 +16,7 @@ from .._log import listing
 from .._types import Array
 from . import _bed
 from ._intervals import MOST_BASES
-from ._stream import PathLike, existing
+from ._stream import PathLike, decoded, existing
 
 ChromSizes: TypeAlias = Mapping[str, int] | PathLike | None
 ChromStyle: TypeAlias = Literal["ucsc", "ensembl"] | None
@@ -56,7 +56,9 @@ def read_sizes(chrom_sizes: ChromSizes) -> dict[str, int]:
         pairs, place = [(str(name), str(size)) for name, size in chrom_sizes.items()], "chrom_sizes"
     else:
         path = existing(chrom_sizes)
-        lines = [line for text in _bed.without_remarks(path) for line in text.decode().splitlines() if line.strip()]
+        lines = [
+            line for text in _bed.without_remarks(path) for line in decoded(text, path).splitlines() if line.strip()
+        ]
         rows = [[*re.split(r"\s*[\t,; ]\s*", line.strip().replace('"', "")), ""] for line in lines]
         first = next((i for i, row in enumerate(rows) if row[1][:1].isdigit()), 0)  # after a title or a header
         pairs, place = [(row[0], row[1]) for row in rows[first:]], str(path)

@@ -67,3 +67,11 @@ def chunks(path: Path) -> Iterator[bytes]:
                 )
             yield text[:cut]
             text = text[cut:] + more
+
+
+def decoded(text: bytes, path: Path) -> str:
+    """Some of a file's bytes, as text."""
+    try:
+        return text.decode()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error

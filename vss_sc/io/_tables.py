@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from .._log import listing
-from ._stream import chunks
+from ._stream import chunks, decoded
 
 _SEPARATORS = "\t,;"
 _MOST_LINES_ABOVE = 50
@@ -22,7 +22,7 @@ def plain_name(name: object) -> str:
 
 def find_header(path: Path, required: Collection[str]) -> tuple[int, str] | None:
     """The first line that names all the ``required`` columns, and its separator."""
-    lines = _decoded(next(chunks(path), b""), path).split("\n", _MOST_LINES_ABOVE)[:_MOST_LINES_ABOVE]
+    lines = decoded(next(chunks(path), b""), path).split("\n", _MOST_LINES_ABOVE)[:_MOST_LINES_ABOVE]
     for number, line in enumerate(lines):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             if {*map(plain_name, required)} <= {plain_name(field) for field in line.split(separator)}:
@@ -39,7 +39,7 @@ def read_table(
             f"{path} has no header with the columns {listing(required)}. Add one, with tabs, commas or semicolons "
             "between the names."
         )
-    text = "".join(_decoded(chunk, path) for chunk in chunks(path)).split("\n", header[0])[-1]
+    text = "".join(decoded(chunk, path) for chunk in chunks(path)).split("\n", header[0])[-1]
     known = {plain_name(name): name for name in (*required, *optional)}
     names = [
         known.get(plain_name(field), field.strip())
@@ -98,10 +98,3 @@ def numbers(
             f"must hold {kind}."
         )
     return values
-
-
-def _decoded(text: bytes, path: Path) -> str:
-    try:
-        return text.decode()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error

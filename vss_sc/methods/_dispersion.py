@@ -37,8 +37,8 @@ class Dispersed(Method):
         mean, learned = mean_of(sample), learned_columns(sample)
         phi = self._estimate(sample, mean, learned)
         if phi is None:
-            info(f"Too few genes or cells for dispersion={self.dispersion!r}; using one global dispersion.")
-            simpler = replace(self, dispersion="global")
+            simpler = replace(self, dispersion="global" if np.count_nonzero(sample.size) > 1 else 0.0)
+            info(f"Too few genes or cells for dispersion={self.dispersion!r}; using {simpler.dispersion!r}.")
             return replace(simpler.fit(sample), fallback=simpler)
         if isinstance(phi, float):
             return Fit({"dispersion": phi}, {"mean": mean})
@@ -54,9 +54,7 @@ class Dispersed(Method):
         if choice not in _SINGLE + _BY_GENE:
             return _from_column(sample, choice)
         if np.count_nonzero(sample.size) < 2:
-            raise ValueError(
-                "A dispersion cannot be fitted to one row. Give dispersion= a number, or apply a fitted Model."
-            )
+            return None
         if choice == "moments":
             return estimate.by_moments(sample.data.matrix, sample.size, learned)
         phi, trend = np.full(len(mean), np.nan), None

@@ -103,12 +103,10 @@ class DESeq2(Method):
     name, learns_from, size_factors = "deseq2", "counts", "ratio"
 
     def fit(self, sample: Sample) -> Fit:
-        if np.count_nonzero(sample.size) < 2:
-            raise ValueError("'deseq2' cannot be fitted to one row. Apply a fitted Model instead.")
         _, likelihood = next(panels(sample, learned_columns(sample), squares=True))
-        if (trend := estimate.parametric(likelihood)) is None:
+        if likelihood.n_cells < 2 or (trend := estimate.parametric(likelihood)) is None:
             info("φ = a + b/μ could not be fitted; using one global dispersion.")
-            trend = max(float(estimate.pooled(likelihood)[0]), 1e-8), 0.0
+            trend = max(float(estimate.pooled(likelihood)[0]) if likelihood.n_cells > 1 else 0, 1e-4), 0.0
         (a, b), mean = trend, mean_of(sample)
         phi = a + np.divide(b, mean, out=np.zeros(len(mean)), where=mean > 0)
         return Fit({"dispersion": a, "extra_poisson": b}, {"mean": mean, "dispersion": phi})

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import scanpy as sc
+from helpers import dense, stabilized
+from scipy import stats
+
+import vss_sc as vs
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("nb_matched", {}), ("log1p", {}), ("pearson", {}), ("clr", {}), ("nb_asinh", {"dispersion": "gene"})],
+)
+def test_markers_are_found(method, options):
+    adata = stabilized(vs.datasets.simulate_counts(1000, 2000, n_types=3), method, **options)
+    vs.pp.variable_features(adata, n_top=300)
+    clear = adata.var["is_marker"] & (adata.var["true_mean"] > 0.3)
+    assert adata.var["highly_variable"].sum() == 300
+    assert adata.var["highly_variable"][clear].mean() > 0.9
+
+
+@pytest.mark.parametrize("method", ["nb_matched", "log1p", "pearson"])
+def test_on_pure_noise_the_choice_has_no_trend_with_the_mean(method):
+    adata = stabilized(vs.datasets.simulate_counts(500, 5000, depth_sd=0.8), method)
+    vs.pp.variable_features(adata, n_top=1000)
+    assert abs(stats.spearmanr(adata.var["true_mean"], adata.var["highly_variable"]).statistic) < 0.1
+    assert (adata.var["vss_variance"] / adata.var["vss_noise"]).median() == pytest.approx(1, abs=0.03)
+
+
+def test_differences_between_batches_do_not_count():
+    adata = stabilized(vs.datasets.simulate_counts(1000, 2000, n_types=2))
+    vs.pp.variable_features(adata, n_top=200, batch_key="label")
+    assert adata.var["highly_variable"][adata.var["is_marker"]].mean() < 0.25
+
+
+@pytest.mark.parametrize("method", ["nb_matched", "pearson"])
+def test_every_container_with_or_without_a_layer(cells, method, container):
+    expected, held = stabilized(cells, method), container(cells)
+    vs.pp.variable_features(expected, model=vs.get.model(expected), n_top=50)
+    vs.pp.vss(held, method)
+    vs.pp.variable_features(held, n_top=50)
+    np.testing.assert_allclose(
+        held.var["vss_variance"], dense(expected.layers["vss"]).var(axis=0, ddof=1, dtype=float), rtol=1e-4
+    )
+    np.testing.assert_array_equal(held.var["highly_variable"], expected.var["highly_variable"])
+
+
+@pytest.mark.parametrize("reference", ["rest", "type1"])
+@pytest.mark.parametrize("set_x", [False, True])
+def test_markers_have_scanpys_test_and_the_counts_fold_changes(cells, reference, set_x):
+    adata = stabilized(cells, set_x=set_x)
+    vs.tl.rank_genes_groups(adata, "label", reference=reference)
+    table = sc.get.rank_genes_groups_df(adata, "type0").set_index("names").loc[adata.var_names]
+    own = (adata.obs["label"] == "type0").to_numpy()
+    other = ~own if reference == "rest" else (adata.obs["label"] == reference).to_numpy()
+    x, t = dense(cells.X) / adata.obs[["vss_size_factor"]].to_numpy(), dense(adata.layers["vss"])
+    seen = x[own].any(axis=0) & x[other].any(axis=0)
+    x, t = x[:, seen], t[:, seen]
+    np.testing.assert_allclose(
+        table["logfoldchanges"][seen], np.log2(x[own].mean(axis=0) / x[other].mean(axis=0)), atol=1e-5
+    )
+    np.testing.assert_allclose(
+        table["scores"][seen], stats.ttest_ind(t[own], t[other], equal_var=False).statistic, atol=1e-3
+    )

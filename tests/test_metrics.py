@@ -1,0 +1,123 @@
+from itertools import combinations, permutations
+
+import anndata as ad
+import numpy as np
+import pytest
+from helpers import layer, stabilized
+from scipy import stats
+
+import vss_sc as vs
+from vss_sc._stats.neighbours import nearest
+
+
+@pytest.fixture(scope="module")
+def logged():
+    return stabilized(vs.datasets.simulate_tracks(30_000, 3, depths=[1, 1.2, 2]), "log1p", experiment_key="experiment")
+
+
+def ordered(values):
+    return np.hstack([values[[i, j]] for i, j in permutations(range(len(values)), 2)])
+
+
+def test_instability_is_the_papers(logged):
+    base, aux = ordered(logged.layers["vss"].astype(float))
+    _, tie = np.unique(base, return_inverse=True)
+    pooled = (np.bincount(tie, (base - aux) ** 2) / np.bincount(tie))[tie]
+    v = pooled[np.argsort(base)].reshape(-1, 10_000 // 200).mean(axis=1)
+    assert vs.metrics.variance_instability(logged).item() == pytest.approx(
+        v.var(ddof=1) / (base.var() * aux.var()), rel=0.01
+    )
+
+
+def test_log_likelihood_is_the_papers_and_rescaling_removes_units(logged):
+    base, aux = ordered(logged.X / logged.obs[["vss_size_factor"]].to_numpy())
+    assert vs.metrics.log_likelihood(logged).item() == pytest.approx(
+        stats.norm.logpdf(aux, base, base + 1).mean(), rel=1e-4
+    )
+    best = max(stats.norm.logpdf(aux, base, c * (base + 1)).mean() for c in np.linspace(0.5, 1.5, 60))
+    assert vs.metrics.log_likelihood(logged, rescale=True).item() == pytest.approx(best, rel=1e-3)
+
+
+def test_sd_spread_follows_its_definition(logged):
+    x, t = logged.X / logged.obs[["vss_size_factor"]].to_numpy(), logged.layers["vss"]
+    m, d = np.hstack([[(x[i] + x[j]) / 2, t[i] - t[j]] for i, j in combinations(range(3), 2)])
+    m, d = m[m >= 2], d[m >= 2]
+    u = np.log1p(m / np.median(m))
+    level, groups, open_group = np.digitize(u, np.linspace(u.min(), u.max(), 13)[1:-1]), [], []
+    for i in range(12):
+        open_group += d[level == i].tolist()
+        if len(open_group) >= 200:
+            groups, open_group = [*groups, open_group], []
+    groups[-1] += open_group
+    sds = [np.sqrt(np.mean(np.square(group))) for group in groups]
+    assert vs.metrics.sd_spread(logged).item() == pytest.approx(max(sds) / min(sds), rel=0.01)
+
+
+def test_too_few_levels_give_nan_and_the_reason(logged):
+    with pytest.warns(UserWarning, match="three are needed"):
+        assert np.isnan(vs.metrics.sd_spread(logged, mask_var=np.arange(30_000) < 100).item())
+
+
+@pytest.mark.parametrize("metric", [vs.metrics.sd_spread, vs.metrics.variance_instability, vs.metrics.log_likelihood])
+def test_replicate_metrics_in_every_container(tracks, metric, container):
+    held, mask = container(tracks), np.arange(20_000) >= 5000
+    vs.pp.vss(held, experiment_key="experiment")
+    assert metric(held, mask_var=mask).item() == pytest.approx(
+        metric(stabilized(tracks, "curve")[:, mask]).item(), rel=1e-4
+    )
+
+
+def test_a_layer_made_elsewhere_can_be_scored(logged):
+    other = ad.AnnData(
+        logged.X, obs=logged.obs[["experiment"]], var=logged.var, layers={"mine": 7 * logged.layers["vss"]}
+    )
+    assert vs.metrics.sd_spread(other, "mine", experiment_key="experiment").item() == pytest.approx(
+        vs.metrics.sd_spread(logged).item(), rel=1e-4
+    )
+
+
+def test_neighbours_are_exact():
+    from sklearn.neighbors import NearestNeighbors
+
+    points = np.random.default_rng(0).normal(size=(700, 5))
+    np.testing.assert_array_equal(nearest(points, 9), NearestNeighbors(n_neighbors=9).fit(points).kneighbors()[1])
+
+
+@pytest.fixture(scope="module")
+def typed():
+    return vs.datasets.simulate_counts(600, 1000, n_types=3, mean=1)
+
+
+def test_matching_removes_the_depth_that_log1p_leaks(typed):
+    assert vs.metrics.depth_leakage(typed, "log1p", size_factors=None) > 0.9
+    assert vs.metrics.depth_leakage(typed, "log1p") > 0.8
+    assert vs.metrics.depth_leakage(typed) < 0.6
+
+
+def test_gain_purity_and_consistency_tell_structure_from_none(typed):
+    flat = vs.datasets.simulate_counts(600, 1000, dispersion=0, mean=1)
+    flat.obs["label"] = typed.obs["label"]
+    assert abs(vs.metrics.heldout_gain(flat)) < 1
+    assert vs.metrics.heldout_gain(typed) > 20
+    assert vs.metrics.label_purity(flat, label_key="label") == pytest.approx(1 / 3, abs=0.03)
+    assert vs.metrics.label_purity(typed, label_key="label") > 0.95
+    # Central points are everyone's neighbours, so even unrelated embeddings share more than 30 in 600.
+    assert 30 / 600 < vs.metrics.neighbor_consistency(flat) < vs.metrics.neighbor_consistency(typed)
+
+
+def test_agreement_is_one_with_itself_and_less_with_another(typed):
+    assert vs.metrics.embedding_agreement(typed, "log1p", vs.methods.Log1p()) == 1
+    assert vs.metrics.embedding_agreement(typed, "log1p", "none") < 0.7
+
+
+def test_cell_metrics_in_every_container(cells, container):
+    assert vs.metrics.heldout_gain(container(cells), "log1p") == pytest.approx(
+        vs.metrics.heldout_gain(cells, "log1p"), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("method", ["nb_matched", "pearson", "clr"])
+def test_mean_sd_without_a_layer(cells, method):
+    table, values = vs.metrics.mean_sd(cells, model=vs.pp.vss_fit(cells, method)), layer(cells, method).astype(float)
+    np.testing.assert_allclose(table["mean"], values.mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(table["sd"], values.std(axis=0, ddof=1), atol=1e-5)

@@ -1,0 +1,125 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import dense, quietly
+from scipy import special, stats
+
+import vss_sc as vs
+
+
+@pytest.fixture
+def donors(cells):
+    cells.obs["donor"] = np.where(np.arange(200) % 2, "d1", "d2")
+    return cells
+
+
+@pytest.fixture
+def peaks(donors):
+    donors.var_names = [f"chr1:{1000 * i}-{1000 * i + 500}" for i in range(300)]
+    donors.X = np.random.default_rng(0).poisson(0.3, donors.shape)
+    return donors
+
+
+def test_sums_in_every_container(donors, container):
+    bulk = vs.pp.pseudobulk(container(donors), "label", sample_key="donor")
+    groups = pd.DataFrame(dense(donors.X), donors.obs_names).groupby(
+        [donors.obs["label"], donors.obs["donor"]], observed=True
+    )
+    np.testing.assert_array_equal(bulk.X, groups.sum())
+    assert bulk.obs[["label", "donor"]].values.tolist() == [*map(list, groups.size().index)]
+    assert bulk.obs["n_cells"].tolist() == groups.size().tolist()
+    assert bulk.obs["depth"].tolist() == groups.sum().sum(axis=1).tolist()
+
+
+def test_no_row_is_invented_and_unlabelled_cells_are_counted(donors):
+    donors.obs.loc[(donors.obs["label"] == "type0") & (donors.obs["donor"] == "d1"), "label"] = np.nan
+    with pytest.warns(UserWarning, match=f"{donors.obs['label'].isna().sum()} of 200 cells lack a label"):
+        bulk = vs.pp.pseudobulk(donors, "label", sample_key="donor")
+    assert list(bulk.obs_names) == ["type0_d2", "type1_d1", "type1_d2", "type2_d1", "type2_d2"]
+    vs.pp.vss(bulk)
+    vs.tl.pca(bulk)
+    assert (bulk.uns["vss"]["method"], bulk.uns["vss"]["params"]["shared"]) == ("curve", True)
+
+
+def test_pseudo_replicates_are_seeded_and_flagged(cells, peaks):
+    with pytest.warns(UserWarning, match="understate biological noise"):
+        first, again, other = (vs.pp.pseudobulk(peaks, "label", rng=seed) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first.X, again.X)
+    assert (first.X != other.X).any()
+    np.testing.assert_array_equal(first.X.sum(axis=0), peaks.X.sum(axis=0))
+    assert vs.pp.vss_fit(first).method == "curve"
+    first.var_names = [f"gene{i}" for i in range(300)]
+    assert vs.pp.vss_fit(first).method == "nb_matched"
+
+
+def test_several_grouping_columns_and_small_groups(donors):
+    donors.obs["sex"] = np.where(np.arange(200) < 12, "f", "m")
+    with pytest.warns(UserWarning, match="fewer than min_cells=10"):
+        bulk = vs.pp.pseudobulk(donors, ["label", "sex"], sample_key="donor")
+    assert set(bulk.obs["sex"]) == {"m"}
+    assert len(vs.pp.vss_fit(bulk, shared=False).experiments) == 3
+
+
+def test_insertions_are_reported_and_never_halved_twice(peaks, container):
+    fragments = peaks.X.copy()
+    peaks.X = 2 * fragments - (fragments > 0) * (np.random.default_rng(1).random(peaks.shape) < 0.1)
+    held = container(peaks)
+    for call in (vs.pp.vss_fit, lambda adata: vs.pp.pseudobulk(adata, "label", sample_key="donor")):
+        with pytest.warns(UserWarning, match="count_fragments"):
+            call(held)
+    held = held.to_memory() if held.isbacked else held
+    vs.pp.count_fragments(held)
+    np.testing.assert_array_equal(dense(held.X), fragments)
+    with pytest.raises(ValueError, match="already"):
+        vs.pp.count_fragments(held)
+    with pytest.raises(ValueError, match="already"):
+        vs.pp.count_fragments(ad.AnnData(fragments))
+
+
+def chip_and_controls(chip, *controls):
+    n = len(chip)
+    var = pd.DataFrame(
+        {"chrom": "chr1", "start": np.arange(n) * 200, "end": np.arange(1, n + 1) * 200}, index=[*map(str, range(n))]
+    )
+    names = [f"input{i}" for i in range(len(controls))]
+    obs = pd.DataFrame({"control": [",".join(names)] + [None] * len(names)}, index=["chip", *names])
+    return ad.AnnData(np.array([chip, *controls], float), obs=obs, var=var)
+
+
+@pytest.mark.parametrize("depth", [0.5, 4])
+def test_enrichment_against_a_base_by_base_background(depth, container):
+    rng = np.random.default_rng(0)
+    chip, controls = rng.poisson(5, 300), rng.poisson(depth * rng.gamma(2, 1, 300), (2, 300))
+    common, pooled = min(chip.sum(), controls.sum()), controls.sum(axis=0)
+    bases = np.repeat(pooled * common / pooled.sum(), 200)
+    rate = [
+        max(common / 300, *(bases[max(c - w // 2, 0) : c + w // 2].mean() for w in (200, 1000, 10_000)))
+        for c in range(100, 60_000, 200)
+    ]
+    signal, tracks = chip * common / chip.sum(), container(chip_and_controls(chip, *controls))
+    fold = vs.pp.enrichment(tracks, "control")
+    assert (list(fold.obs_names), fold.obs["signal"].item()) == (["chip"], "fold")
+    np.testing.assert_allclose(fold.X[0], signal / rate)
+    if common == chip.sum():
+        np.testing.assert_allclose(
+            vs.pp.enrichment(tracks, "control", kind="pvalue").X[0],
+            -stats.poisson.logsf(chip, rate) / np.log(10),
+            atol=1e-9,
+        )
+
+
+def test_p_values_hold_far_into_the_tail():
+    chip = np.zeros(10_000)
+    chip[5] = 10_000
+    score = vs.pp.enrichment(chip_and_controls(chip, np.ones(10_000)), "control", kind="pvalue").X[0, 5]
+    assert score == pytest.approx(-special.logsumexp(stats.poisson.logpmf(np.arange(10_001, 10_100), 1)) / np.log(10))
+
+
+def test_enrichment_keeps_nan_and_names_missing_controls():
+    tracks = chip_and_controls([1, 2, 3, 4], [1, np.nan, 2, 3])
+    with quietly():
+        assert np.isnan(vs.pp.enrichment(tracks, "control").X[0]).tolist() == [False, True, False, False]
+    tracks.obs["control"] = ["typo", None]
+    with pytest.raises(ValueError, match="'typo' of 'chip' is neither"):
+        vs.pp.enrichment(tracks, "control")

@@ -1,0 +1,331 @@
+import gzip
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pyBigWig
+import pysam
+import pytest
+from helpers import quietly, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vss_sc as vs
+from vss_sc.io import _stream, read_tracks
+
+SIZES = {"chr1": 1050, "chr2": 300}
+
+
+def random_runs(seed):
+    rng = np.random.default_rng(seed)
+    for chrom, size in SIZES.items():
+        edges = np.unique([0, size, *rng.integers(size, size=30)]).tolist()
+        yield from (
+            (chrom, a, b, float(rng.integers(40)) / 4) for a, b in pairwise(edges) if rng.random() < 0.8 or b == size
+        )
+
+
+def by_base(runs, var):
+    bases = {chrom: np.zeros(size) for chrom, size in SIZES.items()}
+    for chrom, start, end, value in runs:
+        bases[chrom][max(start, 0) : end] += value
+    return [bases[chrom][start:end].mean() for chrom, start, end in var[["chrom", "start", "end"]].to_numpy()]
+
+
+def signal_file(folder, name, runs):
+    if name.endswith(".bw"):
+        with pyBigWig.open(str(folder / name), "w") as bigwig:
+            bigwig.addHeader(list(SIZES.items()))
+            chrom, start, end, value = map(list, zip(*runs, strict=True))
+            bigwig.addEntries(chrom, start, ends=end, values=value)
+        return folder / name
+    line = "variableStep chrom={0} span={4}\n{5} {3}\n" if ".wig" in name else "{0}\t{1}\t{2}\t{3}\n"
+    text = "".join(line.format(*run, run[2] - run[1], run[1] + 1) for run in runs).encode()
+    return write(folder, name, gzip.compress(text) if name.endswith(".gz") else text)
+
+
+@pytest.mark.parametrize("suffix", [".bw", ".bedGraph", ".bdg.gz", ".wig", ".wig.gz"])
+@pytest.mark.parametrize("columns", ["grid", "regions"])
+def test_signal_is_the_exact_mean_over_bases(tmp_path, suffix, columns, monkeypatch):
+    monkeypatch.setattr(_stream, "CHUNK_BYTES", 256)
+    runs = [list(random_runs(seed)) for seed in (0, 1)]
+    regions = pd.DataFrame(
+        {"chrom": ["chr2", "chr1", "chr1", "chr1"], "start": [7, 500, 0, 510], "end": [290, 900, 1, 520]}
+    )
+    where = {"bin_size": 100} if columns == "grid" else {"regions": regions}
+    tracks = read_tracks([signal_file(tmp_path, f"rep{i}{suffix}", runs[i]) for i in (0, 1)], **where)
+    np.testing.assert_allclose(tracks.X, [by_base(own, tracks.var) for own in runs], rtol=1e-6)
+    assert list(tracks.obs_names) == ["rep0", "rep1"]
+    assert set(tracks.obs["signal"]) == {"coverage"}
+    assert (
+        "chr1:1000-1050" in tracks.var_names if columns == "grid" else tracks.var["start"].tolist() == [7, 500, 0, 510]
+    )
+
+
+@pytest.mark.parametrize("suffix", [".bw", ".bg"])
+def test_five_on_a_tenth_of_a_bin_is_a_half(tmp_path, suffix):
+    path = signal_file(tmp_path, f"a{suffix}", [("chr1", 110, 120, 5.0)])
+    assert read_tracks(path, bin_size=100, chrom_sizes=SIZES).X[0].tolist() == [0, 0.5] + [0] * 12
+
+
+def test_fixed_steps_count_from_one(tmp_path):
+    path = write(tmp_path, "a.wig", "track type=wiggle_0\nfixedStep chrom=chr1 start=11 step=10 span=5\n2\n 4\n\n6\n")
+    assert read_tracks(path, bin_size=10).X[0].tolist() == [0, 1, 2, 6]
+
+
+READS = """\
+chr1 10 40 N 0 +
+chr1 10 45 N 0 +
+chr1 210 240 N 0 -
+chr2 5 30 N 0 -
+chr2 280 299 N 0 +
+""".replace(" ", "\t")
+
+
+def test_reads_are_extended_from_their_five_prime_end(tmp_path):
+    def read(**options):
+        return read_tracks(write(tmp_path, "a.tagAlign", READS), bin_size=100, chrom_sizes=SIZES, **options)
+
+    assert read().X[0].tolist() == [2, 0, 1, *[0] * 8, 1, 0, 1]
+    assert read(fragment_length=200).X[0].tolist() == [0, 3, 0, *[0] * 8, 1, 0, 1]
+    assert read(fragment_length=200, count="overlap").X[0, :4].tolist() == [3, 3, 3, 0]
+    assert read(duplicates="position").X[0, 0] == 1
+    fragments = [("chr1", 10, 210, 2), ("chr1", 40, 240, 1), ("chr2", -170, 30, 1), ("chr2", 280, 480, 1)]
+    coverage = read(fragment_length=200, count="coverage")
+    np.testing.assert_allclose(coverage.X[0], by_base(fragments, coverage.var))
+    assert (read().obs["signal"].item(), coverage.obs["signal"].item()) == ("counts", "coverage")
+
+
+def test_bedpe_pairs_are_one_fragment(tmp_path):
+    pairs = "chr1 10 40 chr1 250 280 p 0 + -\nchr1 10 40 chr2 5 9 q 0 + -\n. -1 -1 chr1 5 9 r 0 . +\n"
+    for text in (pairs, "chr1\t10\t280\n"):
+        assert read_tracks(write(tmp_path, "a.bedpe", text), bin_size=100, fragment_length=50).X[0].tolist() == [
+            0,
+            1,
+            0,
+        ]
+
+
+@pytest.fixture
+def bam(tmp_path):
+    records = [  # flag, position from 1, MAPQ, CIGAR, template length
+        (0, 11, 60, "30M", 0),
+        (16, 101, 5, "10M80D10M", 0),
+        (1024, 211, 60, "30M", 0),
+        *((flag, 311, 60, "30M", 0) for flag in (4, 256, 512, 2048)),
+        (99, 411, 60, "30M", 300),
+        (147, 681, 60, "30M", -300),
+        (97, 811, 60, "30M", 200),
+    ]
+    header = pysam.AlignmentHeader.from_references(list(SIZES), list(SIZES.values()))
+    with pysam.AlignmentFile(tmp_path / "a.bam", "wb", header=header) as out:
+        for flag, position, mapq, cigar, length in records:
+            line = f"r\t{flag}\tchr1\t{position}\t{mapq}\t{cigar}\t=\t{position}\t{length}\t*\t*"
+            out.write(pysam.AlignedSegment.fromstring(line, header))
+    return tmp_path / "a.bam"
+
+
+@pytest.mark.parametrize(
+    ("options", "bins"), [({}, [0, 1, 5]), ({"min_mapq": 30}, [0, 5]), ({"duplicates": "keep"}, [0, 1, 2, 5])]
+)
+def test_bam_flags_and_pairs(bam, options, bins):
+    assert read_tracks(bam, bin_size=100, **options).X[0].tolist() == [i in bins for i in range(14)]
+
+
+def test_bam_without_pysam_gives_the_install_line(bam, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pysam", None)
+    with pytest.raises(ImportError, match="pip install"):
+        read_tracks(bam, bin_size=100)
+
+
+@pytest.mark.parametrize("name", ["a.bw", "a.bg.gz", "a.wig.gz", "a.bam", "a.bgz.bg.gz"])
+@pytest.mark.parametrize("kept", [0.3, 0.6, 0.9])
+def test_a_truncated_file_is_an_error(tmp_path, bam, name, kept):
+    path = bam if name == "a.bam" else signal_file(tmp_path, name, list(random_runs(0)))
+    whole = path.read_bytes()
+    if "bgz" in name:  # cut between blocks, so that what is left decompresses
+        with pysam.BGZFile(str(path), "wb") as out:
+            out.write(gzip.decompress(whole))
+        path.write_bytes(path.read_bytes()[:-28])
+    else:
+        path.write_bytes(whole[: int(len(whole) * kept)])
+    with pytest.raises(ValueError, match="truncated"):
+        read_tracks(path, bin_size=100)
+
+
+def test_a_lacking_chromosome_is_missing_and_reported(tmp_path):
+    files = [
+        write(tmp_path, "a.bg", "chr1\t0\t100\t1\nchr2\t0\t100\t2\n"),
+        write(tmp_path, "b.bg", "chr1\t0\t100\t3\n"),
+    ]
+    with pytest.warns(UserWarning, match="'b' has nothing on 'chr2'"):
+        np.testing.assert_array_equal(read_tracks(files, bin_size=100).X, [[1, 2], [3, np.nan]])
+    assert read_tracks(files, bin_size=100, chroms=["chr1"]).shape == (2, 1)
+
+
+def test_chromosome_styles_are_matched_only_when_asked(tmp_path):
+    files = [
+        write(tmp_path, "a.bg", "chr1\t0\t9\t1\nchrM\t0\t9\t1\n"),
+        write(tmp_path, "b.bg", "1\t0\t9\t3\nMT\t0\t9\t1\n"),
+    ]
+    with pytest.raises(ValueError, match="chrom_style="):
+        read_tracks(files, bin_size=100)
+    assert list(read_tracks(files, bin_size=100, chrom_style="ensembl").var_names) == ["1:0-9", "MT:0-9"]
+    with pytest.raises(ValueError, match=r"blacklist.*chrom_style="):
+        read_tracks(files[0], bin_size=100, blacklist=files[1])
+
+
+def test_different_assemblies_are_refused(tmp_path):
+    runs = list(random_runs(0))
+    with pytest.raises(ValueError, match="different assemblies"):
+        read_tracks(signal_file(tmp_path, "a.bw", runs), bin_size=100, chrom_sizes={"chr1": 1000})
+    with pytest.raises(ValueError, match="assemblies match"):
+        read_tracks(signal_file(tmp_path, "a.bg", runs), bin_size=100, chrom_sizes={"chr1": 1000})
+
+
+def test_blacklisted_bins_are_missing(tmp_path):
+    path, blacklist = signal_file(tmp_path, "a.bw", list(random_runs(0))), write(tmp_path, "b.bed", "chr1\t199\t300\n")
+    assert np.flatnonzero(np.isnan(read_tracks(path, bin_size=100, blacklist=blacklist).X[0])).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.bg", "chr1\t0\t10\t-1\n", "negative signal"),
+        ("a.bg", "chr1\t0\t10\t1\nchr1\t5\t20\t1\n", "two values"),
+        ("a.bg", "chr1\t0\t10\t1\nchr1\t10", "malformed or truncated"),
+        ("a.bg", "chr1\t0\t10\t1,5\n", "malformed"),
+        ("a.bg", "chr1\t10\t5\t1\n", "in order"),
+        ("a.bg", "chr1\t0\t99999999999999\t1\n", "4,294,967,295"),
+        ("a.bg", READS, "four columns|malformed"),
+        ("a.bg", "", "no records"),
+        ("a.wig", "track name=a\nchr1 0 1 1\ntrack name=b\nchr1 0 1 1\n", "several tracks"),
+        ("a.wig", "variableStep chrom=chr1\n5\n", "a position and a value"),
+        ("a.xyz", "", "not known from its name"),
+        ("a.bw", "text", "not a bigWig"),
+    ],
+)
+def test_bad_files_are_named_with_the_cause(tmp_path, name, text, message):
+    with pytest.raises(ValueError, match=f"{name}.*({message})"):
+        read_tracks(write(tmp_path, name, text), bin_size=100)
+
+
+SAVED = {
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "semicolons": lambda text: text.replace("\t", ";"),
+    "commas": lambda text: text.replace("\t", ","),
+    "padded": lambda text: text.replace("\t", " \t "),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\n\t\t\n"),
+    "title": lambda text: "My samples, 2024\n\n" + text,
+    "no last newline": str.rstrip,
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_files_as_people_save_them(tmp_path, saved):
+    def read(change):
+        write(tmp_path, "a.bg", change("chr1\t0\t150\t2\nchr2\t0\t50\t1\n"))
+        write(tmp_path, "b.bed", change(READS))
+        sizes = write(tmp_path, "sizes", change("chr1\t1050\nchr2\t300\n"))
+        sheet = "Path\tEXPERIMENT\tFragment Length\tmark\na.bg\tx\t\tK4\nb.bed\ty\t200\tK9\n"
+        return read_tracks(write(tmp_path, "sheet.csv", change(sheet)), bin_size=100, chrom_sizes=sizes)
+
+    clean, varied = read(str), read(SAVED[saved])
+    np.testing.assert_array_equal(varied.X[:, :3], [[2, 1, 0], [0, 3, 0]])
+    pd.testing.assert_frame_equal(varied.obs, clean.obs)
+    pd.testing.assert_frame_equal(varied.var, clean.var)
+
+
+def test_a_sheet_leads_to_enrichment_and_a_plain_vss(tmp_path):
+    rng = np.random.default_rng(0)
+    for name in ("r1", "r2", "in1", "in2"):
+        write(tmp_path, f"{name}.bed", "".join(f"chr1\t{p}\t{p + 30}\n" for p in rng.integers(100_000, size=3000)))
+    sheet = "path,experiment,name,control,batch\nr1.bed,K4,one,input,007\nr2.bed,K4,,in2.bed,008\nin1.bed,input,,,\n"
+    tracks = read_tracks(write(tmp_path, "s.csv", sheet), bin_size=200)
+    assert tracks.obs["is_control"].to_dict() == {"one": False, "r2": False, "in1": True, "in2": True}
+    assert tracks.obs["batch"].tolist()[:2] == ["007", "008"]
+    fold = vs.pp.enrichment(tracks, "control")
+    for adata in (tracks, fold):
+        vs.pp.vss(adata)
+        adata.write_h5ad(tmp_path / "a.h5ad")
+    assert list(vs.get.model(fold).experiments["signal"].items()) == [("K4", "fold")]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "message"),
+    [
+        ("file,group\na.bg,x\n", "no header with the columns 'path', 'experiment'"),
+        ("path,experiment\na.bg,\n", "no experiment in row 1"),
+        ("path,experiment\na.bg,x,y\n", "malformed row"),
+        ("path,experiment\nb.bg,x\n", "no file"),
+        ("path,experiment\na.bg,K4\na.bg,k4\n", "differ only in case"),
+        ("path,experiment,signal\na.bg,x,rpkm\n", "the signal 'rpkm'"),
+        ("path,experiment,control\na.bg,x,typo\n", "the control 'typo'"),
+        ("path;experiment;fragment_length\na.bg;x;1,5\n", "'1,5' in row 1"),
+    ],
+)
+def test_bad_sheets(tmp_path, sheet, message):
+    write(tmp_path, "a.bg", "chr1\t0\t1\t1\n")
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        read_tracks(write(tmp_path, "s.csv", sheet), bin_size=100)
+
+
+def test_count_tables(tmp_path):
+    header = "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\tdir/a.bam\tb.bam\n"
+    peaks = read_tracks(write(tmp_path, "p.txt", header + "p1\tchr1\t1\t100\t+\t100\t3\t4\n"))
+    assert (peaks.X.tolist(), list(peaks.obs_names)) == ([[3], [4]], ["a", "b"])
+    assert peaks.var.loc["p1"].tolist() == ["chr1", 0, 100]
+    genes = read_tracks(
+        write(tmp_path, "g.txt", header + "g\tchr1;chr1\t1;50\t9;70\t+;+\t30\t3\t4\n"), experiment=["x", "y"]
+    )
+    assert (list(genes.var_names), genes.obs["experiment"].tolist()) == (["g"], ["x", "y"])
+    bins = read_tracks(write(tmp_path, "d.tab", "#'chr'\t'start'\t'end'\t'a.bw'\t'b'\n1\t0\t50\t2.5\tnan\n"))
+    np.testing.assert_array_equal(bins.X, [[2.5], [np.nan]])
+    assert (list(bins.obs_names), list(bins.var_names)) == (["a", "b"], ["1:0-50"])
+
+
+TOKENS = [
+    "chr1",
+    "0",
+    "7",
+    "250",
+    "-1",
+    "1.5",
+    "nan",
+    "1e99",
+    "9" * 25,
+    "+",
+    "#",
+    '"',
+    "é",
+    "track ",
+    "path",
+    "experiment",
+]
+TOKENS += [
+    "fixedStep chrom=c start=1",
+    "variableStep chrom=c",
+    " span=",
+    "chr\tstart\tend\tx\n",
+    "chr1\t0\t9\t1\n",
+    *"\t\t\t\n\n ,;\r",
+]
+
+
+@pytest.mark.parametrize("name", ["f.bg", "f.bed", "f.bedpe", "f.wig", "f.tsv", "sizes"])
+@given(st.lists(st.sampled_from(TOKENS), max_size=25).map("".join) | st.binary(max_size=30))
+def test_fuzzed_files_are_read_or_refused_by_name(tmp_path, name, text):
+    path = write(tmp_path, name, text)
+    try:
+        with quietly():
+            if name == "sizes":
+                tracks = read_tracks(write(tmp_path, "a.bg", "chr1\t0\t1\t1\n"), bin_size=10**5, chrom_sizes=path)
+            else:
+                tracks = read_tracks(path, bin_size=None if name == "f.tsv" else 10**5)
+    except (ValueError, FileNotFoundError) as error:
+        message = str(error)
+    else:
+        assert tracks.n_vars
+        return
+    assert str(tmp_path) in message or "bin_size" in message
