@@ -33,6 +33,10 @@ class Bins(ABC):
     def columns_of(self, chrom: str) -> slice | Array:
         """A chromosome's columns, in order of their starts."""
 
+    @abstractmethod
+    def to_var(self) -> pd.DataFrame:
+        """The ``var`` table of these bins, with names such as ``chr1:100-600``."""
+
     @property
     @abstractmethod
     def width(self) -> int:
@@ -103,7 +107,6 @@ class Regions(Bins):
         return nuclear
 
     def to_var(self) -> pd.DataFrame:
-        """The ``var`` table of these bins, with names such as ``chr1:100-600``."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -115,7 +118,7 @@ class Regions(Bins):
             "start": self.start,
             "end": self.end,
         }
-        return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)))
+        return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)), copy=False)
 
 
 class Grid(Bins):
@@ -142,6 +145,9 @@ class Grid(Bins):
     def columns_of(self, chrom: str) -> slice:
         code = self.chroms.index(chrom)
         return slice(int(self.offsets[code]), int(self.offsets[code + 1]))
+
+    def to_var(self) -> pd.DataFrame:
+        return self.window(slice(None)).to_var()
 
     @property
     def width(self) -> int:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import anndata
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ._bins import Bins, regions_of
+from ._bins import Bins, Grid, regions_of
 from ._blocks import Block, Matrix, as_matrix
 from ._compat import frame, layer_names
 from ._log import listing
@@ -48,6 +49,12 @@ class Data:
         if self.var is None:
             raise ValueError("This method or size factor needs named columns, which streamed tracks lack: use 'curve'.")
         return self.var.index
+
+
+def binned_anndata(values: Array, obs: pd.DataFrame, bins: Bins, uns: dict[str, Any]) -> AnnData:
+    """Rows by bins. A grid's names cannot repeat, and for a genome checking that takes longer than reading it."""
+    with anndata.settings.override(check_uniqueness=not isinstance(bins, Grid)):
+        return AnnData(values, obs=obs, var=bins.to_var(), uns=uns)
 
 
 def require_anndata(adata: object) -> None:

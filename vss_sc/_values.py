@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,9 +36,13 @@ class Values:
             split, right = dense.splitter(size, stabilizer.column, position)
             return Operand(self.matrix, lambda block: split(block, size[block.rows]), right)
 
+        if stabilizer is not None and position is not None:  # so that only the chosen columns are transformed
+            stabilizer = copy(stabilizer)
+            stabilizer.column = stabilizer.column[position >= 0] if len(stabilizer.column) else stabilizer.column
+
         def plain(block: Block) -> Split:
-            block = block if stabilizer is None else stabilizer.block(block)
-            return Split(block.take(position, n_columns), np.empty((block.shape[0], 0)))
+            block = block.take(position, n_columns)
+            return Split(block if stabilizer is None else stabilizer.block(block), np.empty((block.shape[0], 0)))
 
         return Operand(self.matrix, plain, np.empty((n_columns, 0)))
 

@@ -96,15 +96,18 @@ def computable(values: Array) -> Array:
 
 @kernel
 def _compress(dense: Array) -> tuple[Array, Array, Array]:
-    n = 0
-    for value in dense.ravel():
-        n += value != 0
+    flat, n = dense.ravel(), 0
+    for k in range(len(flat)):
+        n += flat[k] != 0
     data, indices = np.empty(n + 1, dense.dtype), np.empty(n + 1, np.int32)
     indptr = np.zeros(len(dense) + 1, np.int64)
     n = 0
     for i in range(dense.shape[0]):
         for j in range(dense.shape[1]):
-            data[n], indices[n] = dense[i, j], j  # written regardless: a branch here is unpredictable
+            data[np.uint64(n)], indices[np.uint64(n)] = (
+                dense[i, j],
+                j,
+            )  # written regardless: a branch here is unpredictable
             n += dense[i, j] != 0
         indptr[i + 1] = n
     return data[:n], indices[:n], indptr
@@ -112,10 +115,7 @@ def _compress(dense: Array) -> tuple[Array, Array, Array]:
 
 @kernel
 def _take(data: Array, indices: Array, indptr: Array, position: Array) -> tuple[Array, Array, Array]:
-    n = 0
-    for column in indices:
-        n += position[np.uint64(column)] >= 0
-    kept, columns = np.empty(n + 1, data.dtype), np.empty(n + 1, np.int32)
+    kept, columns = np.empty(len(data), data.dtype), np.empty(len(data), np.int32)  # untouched pages cost nothing
     starts = np.zeros(len(indptr), np.int64)
     n = 0
     for i in range(len(indptr) - 1):
@@ -124,7 +124,7 @@ def _take(data: Array, indices: Array, indptr: Array, position: Array) -> tuple[
             kept[np.uint64(n)], columns[np.uint64(n)] = data[k], to
             n += to >= 0
         starts[i + 1] = n
-    return kept[:n], columns[:n], starts
+    return kept[:n].copy(), columns[:n].copy(), starts
 
 
 @kernel

@@ -15,6 +15,7 @@ from .._types import Array
 from ._block import Block, computable
 from ._matrix import Fill, Matrix, S, Whole, reduce_items
 from ._threads import in_threads
+from ._transpose import transposed
 
 BLOCK_VALUES = 2**20
 Place = tuple[slice, slice]
@@ -99,6 +100,8 @@ class Compressed(Local):
             x = x.to_memory()
         self.in_memory = sparse.issparse(x)
         self._container = sparse.csr_array if isinstance(x, sparse.sparray) else sparse.csr_matrix
+        if x.format == "csc":
+            x = self._container(transposed(x.data, x.indices, x.indptr, x.shape[0]), shape=x.shape)
         self.source = x = x.tocsr() if self.in_memory else x
         self._data, self._indices, indptr = (
             getattr(x, part) if self.in_memory else x.group[part] for part in ("data", "indices", "indptr")
@@ -145,8 +148,10 @@ class Compressed(Local):
             fill(block, data[stored])
 
         self._each(work, self._cut(whole, BLOCK_VALUES))
-        result = self._container((data, indices, self._indptr.astype(index_type)), shape=self.shape)
-        return result.tocsc() if self._format == "csc" else result
+        arrays = data, indices, self._indptr.astype(index_type)
+        if self._format == "csc":
+            return self._container(transposed(*arrays, self.shape[1]), shape=self.shape[::-1]).T
+        return self._container(arrays, shape=self.shape)
 
     def rows(self, index: Array) -> Any:
         return sparse.csr_matrix(self.source[index])

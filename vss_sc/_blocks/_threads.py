@@ -1,10 +1,11 @@
 """Run serial kernels side by side."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -24,9 +25,9 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     return limit
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Yield results in order. Threads run only a little ahead, so that few results are held at once."""
-    n_threads = min(settings.n_threads, len(items))
+def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Yield results in order. Threads run only a little ahead, so that few items and results are held at once."""
+    n_threads = min(settings.n_threads, length_hint(items, settings.n_threads))
     if n_threads <= 1:
         yield from map(work, items)
         return

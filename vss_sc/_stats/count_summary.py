@@ -77,26 +77,46 @@ def _spread(
     tally: Array,
     moments: Array,
 ) -> None:
+    large = np.empty(len(slot), np.uint64)
     for o in range(len(counts)):  # an octave at a time, so that its slab stays in the cache
-        slab = counts[o]
         for i in range(len(octave)):
-            if octave[i] != o:
-                continue
-            line = load(weights, i)
-            store(cells, o, add_scaled(load(cells, o), 1.0, line))
-            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                y, j = np.float64(data[k]), slot[np.uint64(indices[k])]
-                store(slab, j, add_scaled(load(slab, j), y, line))
-                if y < EXACT_COUNTS and y == np.int64(y):
-                    tally[np.uint64(np.int64(y)), j] += 1
-                    continue
-                mantissa, exponent = math.frexp(y)
-                if exponent > lowest:
-                    u = 4 * mantissa - 3
-                    term, following = 1.0, u
-                    for degree in range(ORDER):
-                        moments[exponent - 1 - lowest, j, degree] += term
-                        term, following = following, 2 * u * following - term
+            if octave[i] == o:
+                store(cells, o, add_scaled(load(cells, o), 1.0, load(weights, i)))
+                row = slice(indptr[i], indptr[i + 1])
+                if len(data[row]) > len(large):  # repeated entries
+                    large = np.empty(len(data[row]), np.uint64)
+                n_large = _spread_row(data[row], indices[row], slot, weights[i], counts[o], tally, large)
+                _spread_values(data[row], indices[row], slot, large[:n_large], lowest, moments)
+
+
+@kernel
+def _spread_row(
+    data: Array, indices: Array, slot: Array, weights: Array, counts: Array, tally: Array, large: Array
+) -> int:
+    """Add a cell's counts to the depth nodes, tally the small integers, and list the others in ``large``."""
+    line, n_large = load(weights, 0), 0
+    for k in range(len(data)):
+        y, j = np.float64(data[k]), slot[np.uint64(indices[k])]
+        store(counts, j, add_scaled(load(counts, j), y, line))
+        whole = np.int32(min(y, EXACT_COUNTS - 1))
+        tally[np.uint32(whole * (whole == y)), j] += 1  # the others land on 0, which is never read
+        large[np.uint64(n_large)] = k
+        n_large += whole != y
+    return n_large
+
+
+@kernel
+def _spread_values(data: Array, indices: Array, slot: Array, which: Array, lowest: int, moments: Array) -> None:
+    """Add the Chebyshev polynomials of each count's place within its octave."""
+    for k in which:
+        bits = np.float64(data[k]).view(np.int64)
+        octave = (bits >> 52) - 1023 - lowest
+        if octave >= 0:
+            u, o, j = (bits & (2**52 - 1)) / 2**51 - 1, np.uint64(octave), slot[np.uint64(indices[k])]
+            term, following = 1.0, u
+            for degree in range(ORDER):
+                moments[o, j, degree] += term
+                term, following = following, 2 * u * following - term
 
 
 @kernel

@@ -52,10 +52,18 @@ class Likelihood:
 
 @summing_kernel
 def _curvature(z: float) -> float:
-    """(z − log(1 + z))/z², by its series near 0, where the difference cancels."""
-    if z < 0.02:
-        return 1 / 2 - z * (1 / 3 - z * (1 / 4 - z * (1 / 5 - z * (1 / 6 - z * (1 / 7 - z / 8)))))
-    return (z - math.log(1 + z)) / (z * z)
+    """(z − log(1 + z))/z², without the cancellation near 0, and without a library call, which would not vectorize.
+
+    With 1 + z = 2ᵉ(1 + w)/(1 − w) and w small, the logarithm is e·log 2 + 2·atanh(w), and atanh(w) = w + w³·series.
+    """
+    exponent = (np.float64(math.sqrt(2) * (1 + z)).view(np.int64) >> 52) - 1023
+    power = np.int64((exponent + 1023) << 52).view(np.float64)
+    inverse = 1 / (1 + power + z)
+    w = (z - (power - 1)) * inverse
+    v = w * w
+    series = 1 / 3 + v * (1 / 5 + v * (1 / 7 + v * (1 / 9 + v * (1 / 11 + v * (1 / 13 + v * (1 / 15 + v / 17))))))
+    far = (z - np.int32(exponent) * math.log(2) - 2 * w * (1 + v * series)) / (z * z)
+    return float(inverse * (1 - 2 * w * inverse * series) if exponent == 0 else far)
 
 
 @kernel
@@ -106,6 +114,8 @@ def _slopes(
 ) -> None:
     s, n = size.ravel(), cells.ravel()
     y = np.empty(len(s))
+    # Genes often share a φ, and then each node's term is worked out once.
+    node_slope, node_phi = np.empty(value.shape), np.full(value.shape, np.nan)
     for i in range(len(genes)):
         g, phi = genes[i], dispersion[i]
         for o in range(size.shape[0]):
@@ -128,6 +138,8 @@ def _slopes(
         for o in range(value.shape[0]):
             for k in range(value.shape[1]):
                 if frequency[o, g, k] != 0:
-                    slope += frequency[o, g, k] * _count_slope(value[o, k], phi)
+                    if node_phi[o, k] != phi:
+                        node_slope[o, k], node_phi[o, k] = _count_slope(value[o, k], phi), phi
+                    slope += frequency[o, g, k] * node_slope[o, k]
         out[i, 0] = slope + (second / (2 * first) if cox_reid else 0.0)
         out[i, 1] = second / 2

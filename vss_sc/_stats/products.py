@@ -8,6 +8,9 @@ from .._types import Array
 from .simd import add_scaled, aligned_zeros, load, store
 
 WIDTH = 16
+# Rows are worked through a band of columns at a time, whose lines then stay in the cache. Each row goes on
+# from where it stopped, so unsorted indices cost only speed.
+_BAND = 2**16
 
 
 def panels(thin: Array) -> Array:
@@ -56,26 +59,36 @@ def gram(block: Block) -> Array:
 
 @kernel
 def _gather(data: Array, indices: Array, indptr: Array, thin: Array, out: Array) -> None:
-    one = np.uint64(1)
-    for i in range(len(indptr) - 1):
-        k, stop = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
-        even = odd = load(out, i)  # two sums, so that each addition need not wait for the last
-        while k + one < stop:
-            even = add_scaled(even, np.float32(data[k]), load(thin, indices[k]))
-            odd = add_scaled(odd, np.float32(data[k + one]), load(thin, indices[k + one]))
-            k += one + one
-        if k < stop:
-            even = add_scaled(even, np.float32(data[k]), load(thin, indices[k]))
-        store(out, i, add_scaled(even, np.float32(1), odd))
+    one, done = np.uint64(1), indptr[:-1].copy()
+    for first in range(0, len(thin), _BAND):
+        limit = first + _BAND
+        for i in range(len(done)):
+            k, stop = np.uint64(done[i]), np.uint64(indptr[i + 1])
+            even = odd = load(out, i)
+            even = add_scaled(even, np.float32(-1), even)
+            # Two sums, so that each addition need not wait for the last.
+            while k + one < stop and indices[k] < limit:
+                even = add_scaled(even, np.float32(data[k]), load(thin, indices[k]))
+                odd = add_scaled(odd, np.float32(data[k + one]), load(thin, indices[k + one]))
+                k += one + one
+            if k + one == stop:
+                even = add_scaled(even, np.float32(data[k]), load(thin, indices[k]))
+                k += one
+            store(out, i, add_scaled(even, np.float32(1), odd))
+            done[i] = k
 
 
 @kernel
 def _scatter(data: Array, indices: Array, indptr: Array, thin: Array, out: Array) -> None:
-    for i in range(len(indptr) - 1):
-        line = load(thin, i)
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            j = indices[k]
-            store(out, j, add_scaled(load(out, j), np.float32(data[k]), line))
+    done = indptr[:-1].copy()
+    for first in range(0, len(out), _BAND):
+        limit = first + _BAND
+        for i in range(len(done)):
+            line, k, stop = load(thin, i), np.uint64(done[i]), np.uint64(indptr[i + 1])
+            while k < stop and indices[k] < limit:
+                store(out, indices[k], add_scaled(load(out, indices[k]), np.float32(data[k]), line))
+                k += np.uint64(1)
+            done[i] = k
 
 
 @kernel

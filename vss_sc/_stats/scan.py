@@ -133,6 +133,10 @@ def _comparable_depth(
 
 
 def _column_sums(block: Block, rows: Array, n_columns: int, logs: bool) -> Array:
+    if block.indices is None and not logs:
+        sums = np.zeros((1, n_columns))
+        _add_rows(block.dense(), rows, sums[0, block.columns])
+        return sums
     data, indices, indptr = block.nonzeros()
     terms = [data]
     if logs:
@@ -189,6 +193,14 @@ def _weighted_row_sums(data: Array, indices: Array, indptr: Array, weight: Array
             total += data[k] * weight[np.uint64(indices[k])] if data[k] == data[k] else 0.0
         sums[i] = total
     return sums
+
+
+@kernel
+def _add_rows(values: Array, member: Array, out: Array) -> None:
+    for i in range(len(values)):
+        if member[i]:
+            for j in range(len(out)):
+                out[j] += values[i, j] if values[i, j] == values[i, j] else 0
 
 
 @kernel

@@ -112,7 +112,8 @@ class Scaled(Transform):
             out[:] = self(y, s, column[block.column_of_values()])
             return
         # Most values are small integers, which a short table for each row answers.
-        width = min(max(len(block.data) // (48 * len(size)), 4), 4096)
+        n_nonzeros = 61 * np.count_nonzero(block.data[::61]) if block.indices is None else len(block.data)
+        width = min(max(n_nonzeros // (48 * len(size)), 4), 4096)
         table = self(np.arange(width, dtype=np.float64), size[:, None], None).astype(out.dtype)
         rest = np.empty(len(out), np.int64)
         n_left = _look_up(block.data, block.indptr, table, out, rest)

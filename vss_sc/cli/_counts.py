@@ -77,7 +77,7 @@ def counts(
             pp.vss(adata, method, **common, **options)
         else:
             pp.vss_apply(adata, load_model(model), **common)
-        add_to_zarr(adata, source, key) if output is None else write_counts(adata, output)
+        add_to_zarr(adata, source, key=key) if output is None else write_counts(adata, output)
     fitted = get.model(adata, key)
     if save_model is not None:
         fitted.save(save_model)

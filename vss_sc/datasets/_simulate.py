@@ -8,6 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._bins import Grid
+from .._data import binned_anndata
 from .._types import Array, Seed
 
 
@@ -157,4 +158,4 @@ def _tracks(counts: Array, experiments: list[str], bin_size: int, n_chroms: int)
     grid = Grid({f"chr{i + 1}": int(n) * bin_size for i, n in enumerate(lengths)}, bin_size)
     rows = [(name, f"rep{i + 1}") for name in experiments for i in range(n_replicates)]
     obs = pd.DataFrame(rows, columns=["experiment", "replicate"], index=["_".join(row) for row in rows])
-    return AnnData(counts, obs=obs, var=grid.window(slice(None)).to_var())
+    return binned_anndata(counts, obs, grid, {})

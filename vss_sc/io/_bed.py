@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._blocks import in_threads
 from .._types import Array
 from ._intervals import Intervals, by_chrom
 from ._stream import chunks
@@ -14,6 +16,7 @@ from ._stream import chunks
 _REMARK = re.compile(rb"^(?:#|track[ \t]|browser[ \t]).*\n|^[ \t,;]+\n", re.MULTILINE)
 _TRACK = re.compile(rb"^track[ \t]", re.MULTILINE)
 _RECORD = re.compile(rb'^[ \t]*[^\s]+?([\t,; ])[ \t]*"?-?\d+"?[ \t]*?\1[ \t]*"?-?\d+.*', re.MULTILINE)
+_BROKEN_RECORD = re.compile(rb"\S+[\t,;]-?\d")
 _ANY_DATA = re.compile(rb"\S")
 _MOST_TITLE_LINES = 5
 
@@ -22,8 +25,8 @@ def without_remarks(path: Path) -> Iterator[bytes]:
     """The file's chunks, less comments and the lines for genome browsers."""
     n_tracks = 0
     for text in chunks(path):
-        # Searching for a few bytes is a hundred times quicker than the patterns, and most chunks have none.
-        if b"#" in text or b"track" in text or b"browser" in text or re.search(rb"\n[ \t,;]", text):
+        # A remark has one of these bytes. They are far quicker to search for, and most chunks have none.
+        if any(sign in text for sign in (b"#", b"k", b"w", b" ", b",", b";")) or b"\n\t" in text:
             if (n_tracks := n_tracks + len(_TRACK.findall(text))) > 1:
                 raise ValueError(
                     f"{path} holds several tracks (it has more than one 'track' line). Save each in a file of its own."
@@ -38,53 +41,55 @@ def tables(path: Path, types: Mapping[int, str]) -> Iterator[dict[int, Any]]:
     import pyarrow as pa
     from pyarrow import csv
 
+    texts = without_remarks(path)
+    if (head := next(texts, None)) is None:
+        return
+    separator, head = _from_first_record(head, path)
+    n_fields = _trimmed(head[: head.index(b"\n")], separator).count(separator) + 1
+    names = [f"column {i + 1}" for i in range(n_fields)]
     kinds = {
         "label": pa.dictionary(pa.int32(), pa.string()),
         "text": pa.string(),
         "integer": pa.int64(),
         "number": pa.float64(),
     }
-    separator, n_fields = b"", 0
-    for text in without_remarks(path):
-        if not separator:
-            first = _RECORD.search(text, 0, 2**16)
-            titles = [] if first is None else text[: first.start()].split(b"\n")
-            if (
-                first is None
-                or sum(map(bool, titles)) > _MOST_TITLE_LINES
-                or any(re.search(rb"^\S+[\t,;]-?\d", title) for title in titles)
-            ):
-                raise ValueError(
-                    f"{path} should have a chromosome, a start and an end on each line, but begins "
-                    f"{text.lstrip()[:60]!r}. Check its format."
-                )
-            separator, text = b"\t" if b"\t" in first[0] else first[1], text[first.start() :]
-        if separator == b" ":
-            text = re.sub(rb"(?m)^ +| +$| +(?= )", b"", text.replace(b"\t", b" "))
-        elif b" " in text:
-            text = re.sub(rb"(?m)^ +| +$| *(" + separator + rb") *", rb"\1", text)
-        n_fields = n_fields or text[: text.index(b"\n")].count(separator) + 1
-        wanted = {
-            f"column {i + 1}": kinds[kind]
-            for i, kind in {0: "label", 1: "integer", 2: "integer", **types}.items()
-            if i < n_fields
-        }
+    wanted = {i: kinds[kind] for i, kind in {0: "label", 1: "integer", 2: "integer", **types}.items() if i < n_fields}
+    conversion = {names[i]: kind for i, kind in wanted.items()}
+
+    def parse(text: bytes) -> dict[int, Any]:
         try:
             table = csv.read_csv(
-                pa.BufferReader(text),
-                csv.ReadOptions(
-                    column_names=[f"column {i + 1}" for i in range(n_fields)],
-                    use_threads=False,
-                    block_size=len(text) + 1,
-                ),
+                pa.BufferReader(_trimmed(text, separator)),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
                 csv.ParseOptions(delimiter=separator.decode()),
-                csv.ConvertOptions(column_types=wanted, include_columns=[*wanted], null_values=[]),
+                csv.ConvertOptions(column_types=conversion, include_columns=[*conversion], null_values=[]),
             )
         except pa.ArrowInvalid as error:
             raise ValueError(
                 f"{path} has a malformed or truncated line ({str(error)[:200]}). Correct it, or copy the file again."
             ) from error
-        yield {int(name.split()[1]) - 1: table[name].combine_chunks() for name in wanted}
+        return {i: table[names[i]].combine_chunks() for i in wanted}
+
+    yield from in_threads(parse, chain([head], texts))
+
+
+def _from_first_record(text: bytes, path: Path) -> tuple[bytes, bytes]:
+    """The separator, and the text without the title or header above its first record."""
+    first = _RECORD.search(text, 0, 2**16)
+    titles = [] if first is None else [line for line in text[: first.start()].split(b"\n") if line]
+    if first is None or len(titles) > _MOST_TITLE_LINES or any(_BROKEN_RECORD.match(title) for title in titles):
+        raise ValueError(
+            f"{path} should have a chromosome, a start and an end on each line, but begins {text.lstrip()[:60]!r}. "
+            "Check its format."
+        )
+    return b"\t" if b"\t" in first[0] else first[1], text[first.start() :]
+
+
+def _trimmed(text: bytes, separator: bytes) -> bytes:
+    """The text without the spaces that pad its fields."""
+    if separator == b" ":
+        return re.sub(rb"(?m)^ +| +$| +(?= )", b"", text.replace(b"\t", b" "))
+    return re.sub(rb"(?m)^ +| +$| *(" + separator + rb") *", rb"\1", text) if b" " in text else text
 
 
 def intervals_of(path: Path, table: dict[int, Any], value: Array, keep: Array | None = None) -> Iterator[Intervals]:

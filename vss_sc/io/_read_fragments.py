@@ -13,7 +13,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._compat import frame
-from .._data import DESIGN_SLOT, column_of
+from .._data import DESIGN_SLOT, binned_anndata, column_of
 from .._grouping import Grouping, group_cells, unique_names, with_depth
 from .._log import info, listing, progress, warn
 from .._memory import require_memory
@@ -133,7 +133,7 @@ def read_fragments(
     values, obs = with_depth(values, obs)
     values[:, masked] = np.nan
     uns = {DESIGN_SLOT: recorded, "chrom_sizes": sizes_entry(layout.sizes)} if layout.sizes else {DESIGN_SLOT: recorded}
-    return AnnData(values, obs=obs, var=bins.window(slice(None)).to_var(), uns=uns)
+    return binned_anndata(values, obs, bins, uns)
 
 
 def _read(sample: _Sample, layout: Layout, count: Literal["midpoint", "insertions"]) -> tuple[Binner, Array]:

@@ -14,7 +14,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._bins import Bins, Grid
-from .._data import DESIGN_SLOT
+from .._data import DESIGN_SLOT, binned_anndata
 from .._log import listing, warn
 from .._memory import require_memory
 from .._processes import in_processes
@@ -108,7 +108,7 @@ def read_tracks(
     with tempfile.TemporaryDirectory() as folder:
         values, bins, sizes = plan.read(Path(folder), allocate)
     uns = {DESIGN_SLOT: dict(RECORDED)} | ({"chrom_sizes": sizes_entry(sizes)} if sizes else {})
-    return AnnData(values, obs=plan.obs, var=bins.window(slice(None)).to_var(), uns=uns)
+    return binned_anndata(values, plan.obs, bins, uns)
 
 
 def _require_room(n_rows: int, n_bins: int) -> None:

@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import anndata
+import numpy as np
 import scanpy as sc
 from anndata import AnnData
-from anndata.experimental import read_dispatched, read_elem_lazy
+from anndata.experimental import read_dispatched, read_elem_lazy, write_dispatched
 
+from .. import get
 from .._atomic import replacing
+from .._blocks import in_threads
 from .._compat import writable_strings
+from .._log import progress
+from ._stream import PathLike
 
 _VALUES_A_CHUNK = 2**23
 _LAZY_FROM_BYTES = 2**28
@@ -61,24 +66,22 @@ def _read_10x_h5(path: Path) -> AnnData:
     return adata
 
 
+def _lazy_matrix(element: Any) -> Any:
+    """A stored matrix as a dask array, in chunks of whole rows that are worth a task."""
+    if (encoding := element.attrs["encoding-type"]) == "csc_matrix":
+        return read_elem_lazy(element)
+    n_rows, n_columns = element.shape if encoding == "array" else element.attrs["shape"]
+    a_row = n_columns if encoding == "array" else element["data"].shape[0] / max(n_rows, 1)
+    return read_elem_lazy(element, chunks=(int(min(max(_VALUES_A_CHUNK // max(a_row, 1), 1), n_rows)), int(n_columns)))
+
+
 def _read_lazily(path: Path) -> AnnData:
     import h5py
     import zarr
 
     def read(read_element: Any, name: str, element: Any, *, iospec: Any) -> Any:
-        if not (name in ("/X", "/raw/X") or name.startswith("/layers/")) or iospec.encoding_type not in (
-            "array",
-            "csr_matrix",
-            "csc_matrix",
-        ):
-            return read_element(element)
-        if iospec.encoding_type == "csc_matrix":
-            return read_elem_lazy(element)
-        n_rows, n_columns = element.shape if iospec.encoding_type == "array" else element.attrs["shape"]
-        a_row = n_columns if iospec.encoding_type == "array" else element["data"].shape[0] / max(n_rows, 1)
-        return read_elem_lazy(
-            element, chunks=(int(min(max(_VALUES_A_CHUNK // max(a_row, 1), 1), n_rows)), int(n_columns))
-        )
+        is_matrix = name in ("/X", "/raw/X") or name.startswith("/layers/")
+        return _lazy_matrix(element) if is_matrix and iospec.encoding_type != "null" else read_element(element)
 
     path = path.resolve()  # workers may run in another folder
     adata: AnnData = read_dispatched(zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path), read)
@@ -87,19 +90,63 @@ def _read_lazily(path: Path) -> AnnData:
 
 def write_counts(adata: AnnData, path: Path) -> None:
     """Write h5ad, or zarr if the name says so."""
-    with replacing(path) as draft, writable_strings():
-        adata.write_zarr(draft) if path.suffix.lower() == ".zarr" else adata.write_h5ad(draft)
+    import h5py
+    import zarr
+
+    adata.strings_to_categoricals()
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".zarr":
+            _write(zarr.open_group(draft, mode="w", zarr_format=anndata.settings.zarr_write_format), "/", adata)
+            _consolidate(draft)
+        else:
+            with h5py.File(draft, "w") as file:
+                _write(file, "/", adata)
 
 
-def add_to_zarr(adata: AnnData, path: Path, key: str) -> None:
-    """Add the slots of ``pp.vss`` to the store that ``adata`` came from.
+def _write(group: Any, name: str, element: Any) -> None:
+    """As anndata's ``write_elem``, but the next chunks of a lazy CSR matrix are computed while one is written."""
+
+    def write(write_element: Any, store: Any, key: str, value: Any, *, iospec: Any, dataset_kwargs: Any) -> None:
+        if iospec.encoding_type != "csr_matrix" or not hasattr(value, "dask") or value.numblocks[1] > 1:
+            write_element(store, key, value, dataset_kwargs=dataset_kwargs)
+            return
+        chunks = in_threads(lambda chunk: chunk.compute(), value.to_delayed()[:, 0])
+        anndata.io.write_elem(store, key, next(chunks), dataset_kwargs={"indptr_dtype": "int64", "chunks": (2**20,)})
+        written = anndata.io.sparse_dataset(store[key])
+        for chunk in progress(chunks, "writing", value.numblocks[0] - 1):
+            written.append(chunk)
+
+    with writable_strings():
+        write_dispatched(group, name, element, write)
+
+
+def _consolidate(path: Path) -> None:
+    import zarr
+
+    with warnings.catch_warnings(action="ignore"):  # that zarr's format 3 has not standardized it
+        zarr.consolidate_metadata(path)
+
+
+def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
+    """Add the result of :func:`vss_sc.pp.vss` to the zarr store that ``adata`` came from, replacing any earlier one.
 
     Everything is written beside the store first, and then moved in. The layer goes last, so a store that
-    has it has the rest; and nothing that was in the store is rewritten but lists of names.
+    has it has the rest. A lazy layer is read from the store from then on, instead of being computed again.
     """
     import zarr
 
+    path = Path(path)
+    get.model(adata, key)
+    if not is_zarr(path):
+        raise ValueError(f"{path} is not a zarr store. To write a new one, use adata.write_zarr.")
     store: Any = zarr.open_group(path, mode="r+", use_consolidated=False)
+    for axis, names in (("obs", adata.obs_names), ("var", adata.var_names)):
+        if not np.array_equal(anndata.io.read_elem(store[axis][store[axis].attrs["_index"]]), names):
+            raise ValueError(
+                f"The {axis}_names of {path} are not those of adata. To write a new store, use adata.write_zarr."
+            )
+    if (path / "layers" / key).exists() and f"{key}_model" not in store["obs"]:
+        raise ValueError(f"{path} has a layer {key!r} that is not an earlier result. Choose another key.")
     consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
     ours = {
         "obs": [f"{key}_size_factor", f"{key}_model"],
@@ -118,14 +165,11 @@ def add_to_zarr(adata: AnnData, path: Path, key: str) -> None:
             others = [name for name in store[axis].attrs["column-order"] if name not in ours[axis]]
             store[axis].attrs["column-order"] = [*others, *values[axis]] if with_ours else others
 
-    with (
-        tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.resolve().parent) as folder,
-        writable_strings(),
-    ):
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.resolve().parent) as folder:
         draft = Path(folder)
         group = zarr.open_group(draft, mode="a", zarr_format=store.metadata.zarr_format)
         for axis, entries in values.items():
-            anndata.io.write_elem(group, axis, entries)
+            _write(group, axis, entries)
         # Readers trust consolidated metadata, so it must not outlive what it describes.
         (path / ".zmetadata").unlink(missing_ok=True)
         store.update_attributes({})
@@ -142,5 +186,6 @@ def add_to_zarr(adata: AnnData, path: Path, key: str) -> None:
             for name in entries:
                 (draft / axis / name).rename(path / axis / name)
     if consolidated:
-        with warnings.catch_warnings(action="ignore"):  # that zarr's format 3 has not standardized it
-            zarr.consolidate_metadata(path)
+        _consolidate(path)
+    if hasattr(adata.layers[key], "dask"):
+        adata.layers[key] = _lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])
