@@ -1,0 +1,82 @@
+"""Timed jobs on tracks in memory."""
+
+from functools import partial
+
+import numpy as np
+
+import vss_sc as vs
+
+from . import inputs
+from .jobs_cells import drawn
+from .measure import Job
+
+
+def stabilize(make, method):
+    tracks = make()
+
+    def ours():
+        tracks.layers.pop("vss", None), tracks.uns.pop("vss", None)
+        vs.pp.vss(tracks, method, experiment_key="experiment")
+
+    return Job(ours, lambda: np.log1p(tracks.X), "np.log1p")
+
+
+def genome_wide_pair():
+    return inputs.real("genome_wide")[:2].copy()
+
+
+def function(n_bins, call):
+    tracks = vs.datasets.simulate_states(n_bins, 4)
+    tracks.obs["control"] = ["mark4"] * 6 + [""] * 2
+    vs.pp.vss(tracks, experiment_key="experiment", shared=True)
+    tracks.var["state"] = tracks.var["true_state"]
+    return Job(lambda: call(tracks))
+
+
+def expression_r2(tracks):
+    genes = tracks.var[::50].assign(strand="+", expression=lambda var: var["true_state"])
+    vs.metrics.expression_r2(tracks, genes)
+
+
+FUNCTIONS = {
+    "`pp.enrichment`, fold": vs.pp.enrichment,
+    "`pp.enrichment`, p-value": partial(vs.pp.enrichment, kind="pvalue"),
+    "`tl.pca`": vs.tl.pca,
+    "`tl.compare`": partial(vs.tl.compare, experiment_key="experiment"),
+    "`tl.segment`, 10 states": partial(vs.tl.segment, n_states=10),
+    **{
+        f"`metrics.{name}`": getattr(vs.metrics, name)
+        for name in ("sd_spread", "variance_instability", "log_likelihood")
+    },
+    "`metrics.expression_r2`": expression_r2,
+    "`io.write_tracks`, bigWig": lambda t: vs.io.write_tracks(t, inputs.SCRATCH / "out", overwrite=True),
+    "`io.write_tracks`, bedGraph": lambda t: vs.io.write_tracks(
+        t, inputs.SCRATCH / "out", format="bedgraph", overwrite=True
+    ),
+    "`io.write_segmentation`": lambda t: vs.io.write_segmentation(t, inputs.SCRATCH / "states.bed", overwrite=True),
+    **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("curves", "replicates", "instability")},
+    "`pl.region`": drawn(vs.pl.region, "chr1:0-200000"),
+}
+SECTIONS = {
+    "tracks": {
+        "bayat, a real pair of 880,603 bins": partial(stabilize, genome_wide_pair, "bayat"),
+        "curve, the same pair": partial(stabilize, genome_wide_pair, "curve"),
+        "curve, 2 × 15 million bins": partial(stabilize, partial(vs.datasets.simulate_tracks, 15_000_000), "curve"),
+        "curve, 1 × 15 million bins": partial(stabilize, partial(vs.datasets.simulate_tracks, 15_000_000, 1), "curve"),
+        "curve, 6 × 50 tracks of 200,000 bins": partial(
+            stabilize, partial(inputs.many_tracks, 6, 50, 200_000), "curve"
+        ),
+        "curve, 60 × 2 tracks of 200,000 bins": partial(
+            stabilize, partial(inputs.many_tracks, 60, 2, 200_000), "curve"
+        ),
+    },
+    "track-functions": {
+        **{
+            f"{name}, {n:,} bins": partial(function, n, call)
+            for name, call in FUNCTIONS.items()
+            for n in (50_000, 10**6)
+        },
+        "`datasets.simulate_tracks`": lambda: Job(vs.datasets.simulate_tracks),
+        "`datasets.simulate_states`": lambda: Job(vs.datasets.simulate_states),
+    },
+}
