@@ -1,0 +1,83 @@
+"""Run every code block of the README and the manual, and keep the code to its conventions."""
+
+import ast
+import inspect
+import os
+import re
+import shlex
+import sys
+import warnings
+from pathlib import Path
+
+import dask
+import pytest
+from click.testing import CliRunner
+
+import vss_sc as vs
+from vss_sc.cli import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    found = re.findall(r"^```(\S*)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    return [(language, code) for language, code in found if not language.startswith("{")]
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    """Stand-ins for Slurm's commands, which run each job on this machine, on loopback."""
+    for name, script in {
+        "sbatch": 'cp "$1" "$1.sh"; setsid bash "$1.sh" >/dev/null 2>&1 & echo $!',
+        "scancel": 'kill -- "-$1"',
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    with dask.config.set(
+        {"jobqueue.slurm.scheduler-options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}}
+    ):
+        yield
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for Slurm needs Linux")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_code_blocks_run(page, tmp_path, monkeypatch, slurm):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    namespace = {"__name__": __name__}
+    for language, code in blocks(page):
+        assert language in ("python", "bash")
+        with warnings.catch_warnings(action="ignore"):
+            if language == "python":
+                exec(compile(code, str(page), "exec"), namespace)
+            elif "pip install" not in code:  # .ci/run runs those two, in a new environment
+                for line in code.splitlines():
+                    program, *arguments = shlex.split(line)
+                    result = CliRunner().invoke(cli, arguments)
+                    assert (program, result.exit_code) == ("vss-sc", 0), result.output
+
+
+@pytest.mark.parametrize(
+    "module", [vs.datasets, vs.get, vs.io, vs.metrics, vs.pl, vs.pp, vs.tl], ids=lambda m: m.__name__
+)
+def test_public_functions_are_documented_and_take_options_by_keyword(module):
+    for function in (getattr(module, name) for name in module.__all__):
+        kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+        assert inspect.getdoc(function)
+        assert kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) <= 3, function
+
+
+def test_imports_point_one_way():
+    layers = """_types _settings _jit _log _memory _atomic _compat _processes _bins _blocks _stats _data _design
+        methods _depth _state _record _model _checks _apply _fit _slots _holdout _grouping get _values
+        datasets io metrics pp tl pl cli"""
+    order = layers.split()
+    package = ROOT / "vss_sc"
+    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
+        parts = path.relative_to(package).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                for target in [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]:
+                    assert order.index(target) < order.index(parts[0]), f"{path} imports {target}"
