@@ -137,12 +137,14 @@ def test_compare_prints_a_table_and_writes_it_with_the_report(run, cells, sheet,
     ("command", "message"),
     [
         ("tracks bad.bg -o out", "negative signal"),
-        ("counts bad.h5ad -o out", "could not be read"),
-        ("counts bad.bg -o out", "vss-sc tracks"),
+        ("counts bad.h5ad -o b.h5ad", "could not be read"),
+        ("counts bad.bg -o b.h5ad", "vss-sc tracks"),
         ("apply bad.bg bad.bg -o out", "not a Model file"),
-        ("counts a.h5ad --layer typo -o out", "no 'typo'"),
-        ("counts a.h5ad -O typo=1 -o out", "no option 'typo'"),
-        ("counts a.h5ad -o absent/out", "create the folder"),
+        ("counts a.h5ad --layer typo -o b.h5ad", "no 'typo'"),
+        ("counts a.h5ad -O typo=1 -o b.h5ad", "no option 'typo'"),
+        ("counts a.h5ad -o b.h5ad --save-model absent/m.json", "create the folder"),
+        ("counts a.h5ad -o b.h5ad --save-model b.h5ad", "two outputs"),
+        ("counts a.h5ad -o b.h5ad --save-model a.h5ad --force", "is an input"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(run, cells, tmp_path, command, message):
@@ -156,3 +158,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, cells, tmp_path, comman
 @pytest.mark.parametrize("command", ["", *cli.commands])
 def test_help_has_examples(run, command):
     assert f"  vss-sc {command}" in run(f"{command} --help").stdout.partition("Example")[2]
+
+
+def test_force_does_not_replace_an_input(run, sheet):
+    assert "is an input" in run("tracks sheet.csv -o . --force", 1).stderr

@@ -179,7 +179,8 @@ def test_a_curve_can_be_borrowed_by_name_and_a_lone_track_gets_a_depth():
     model = vs.get.model(reference)
     with pytest.raises(KeyError, match="experiment="):
         vs.pp.vss_apply(new, model)
-    vs.pp.vss_apply(new, model, experiment="mark2")
+    with pytest.warns(UserWarning, match="measured on these 5,000 bins"):
+        vs.pp.vss_apply(new, model, experiment="mark2")
     size = new.X.mean() / reference.X[2:4].mean()
     np.testing.assert_allclose(
         new.layers["vss"], model.transform(new.X, size_factor=size, experiment="mark2"), rtol=1e-6

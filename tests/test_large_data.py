@@ -224,3 +224,12 @@ def test_a_full_disk_leaves_no_short_bigwig(tmp_path):
     """
     assert "disk has room" in python(code, tmp_path).stderr
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_store_takes_only_the_result_of_its_own_rows(cells, tmp_path):
+    with quietly():
+        cells.write_zarr(store := tmp_path / "a.zarr")
+    with pytest.raises(ValueError, match="obs_names"):
+        vs.io.add_to_zarr(stabilized(cells[::-1]), store)
+    with pytest.raises(ValueError, match="lacks the layer 'counts'"):
+        vs.io.add_to_zarr(stabilized(cells, set_x=True), store)

@@ -132,3 +132,14 @@ def test_scanpy_carries_on_from_our_slots():
     assert adjusted_rand_score(adata.obs["label"], adata.obs["leiden"]) > 0.95
     np.testing.assert_allclose(query.obsm["X_pca"], scores, atol=1e-3)
     np.testing.assert_allclose(adata.uns["pca"]["variance"], ours, rtol=1e-3)
+
+
+def test_stored_depths_are_reused_only_where_they_cannot_be_measured(cells):
+    reference = stabilized(cells)[:, :100].copy()
+    vs.tl.pca(reference)
+    vs.tl.project(query := reference.copy(), reference)
+    np.testing.assert_allclose(query.obsm["X_pca"], reference.obsm["X_pca"], atol=1e-3)
+    fitted = stabilized(cells, "log1p")
+    fitted.layers["doubled"] = 2 * fitted.X
+    vs.tl.pca(fitted, model=vs.get.model(fitted), layer="doubled", n_comps=3)
+    np.testing.assert_allclose(fitted.uns["pca"]["variance"], svd(dense(fitted.layers["vss"]), 3)[1], rtol=1e-4)

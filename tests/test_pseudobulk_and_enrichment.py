@@ -123,3 +123,12 @@ def test_enrichment_keeps_nan_and_names_missing_controls():
     tracks.obs["control"] = ["typo", None]
     with pytest.raises(ValueError, match="'typo' of 'chip' is neither"):
         vs.pp.enrichment(tracks, "control")
+
+
+def test_many_donors_are_not_taken_for_cells_and_the_cells_results_stay_behind(cells):
+    vs.pp.vss(cells)
+    vs.pp.variable_features(cells, n_top=10)
+    cells.obs["donor"], cells.obs["tissue"] = np.arange(200) % 60, "blood"
+    bulk = vs.pp.pseudobulk(cells, "tissue", sample_key="donor", min_cells=1)
+    assert vs.pp.vss_fit(bulk).method == "curve"
+    assert list(bulk.var) == ["true_mean", "true_dispersion", "is_marker"]

@@ -200,6 +200,8 @@ def test_blacklisted_bins_are_missing(tmp_path):
         ("a.bg", "chr1\t0\t99999999999999\t1\n", "4,294,967,295"),
         ("a.bg", READS, "four columns|malformed"),
         ("a.bg", "", "no records"),
+        ("a.bg", "chr1\tNA\t100\t9\nchr1\t100\t200\t3\n", "a start and an end on each line"),
+        ("a.bed", "chr1\t0\t100\t9.5\n", "like a bedGraph"),
         ("a.wig", "track name=a\nchr1 0 1 1\ntrack name=b\nchr1 0 1 1\n", "several tracks"),
         ("a.wig", "variableStep chrom=chr1\n5\n", "a position and a value"),
         ("a.xyz", "", "not known from its name"),
@@ -216,6 +218,7 @@ SAVED = {
     "semicolons": lambda text: text.replace("\t", ";"),
     "commas": lambda text: text.replace("\t", ","),
     "padded": lambda text: text.replace("\t", " \t "),
+    "a stray space": lambda text: text.replace("\t", " \t", 1),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n\t\t\n"),
     "title": lambda text: "My samples, 2024\n\n" + text,
     "no last newline": str.rstrip,
@@ -329,3 +332,29 @@ def test_fuzzed_files_are_read_or_refused_by_name(tmp_path, name, text):
         assert tracks.n_vars
         return
     assert str(tmp_path) in message or "bin_size" in message
+
+
+def test_nan_in_a_bigwig_is_missing_and_so_is_a_chromosome_without_records(tmp_path):
+    first = signal_file(tmp_path, "a.bw", [("chr1", 0, 1, np.nan), ("chr1", 1, 200, 50.0)])
+    with pytest.warns(UserWarning, match="'a' has nothing on 'chr2'"):
+        tracks = read_tracks([first, signal_file(tmp_path, "b.bw", list(random_runs(0)))], bin_size=100)
+    np.testing.assert_array_equal(tracks.X[0], [np.nan, 50, *[0] * 9, *[np.nan] * 3])
+
+
+@pytest.mark.parametrize(
+    "text", ["chr1\tNA\nchr2\t200\n", "chr1\t248,956\n", "chr1 1 1000\n", "chr1\t5\nchr1\t6\n", ""]
+)
+def test_doubtful_chromosome_sizes_are_refused(tmp_path, text):
+    with pytest.raises(ValueError, match="length"):
+        read_tracks(
+            write(tmp_path, "a.bg", "chr1\t0\t1\t1\n"), bin_size=100, chrom_sizes=write(tmp_path, "sizes", text)
+        )
+
+
+@pytest.mark.parametrize("controls", [("", "1"), ("true", "false")], ids=["by name", "by flag"])
+def test_a_controls_reads_are_centred_on_their_five_prime_ends(tmp_path, controls):
+    path = write(tmp_path, "a.bed", "chr1\t300\t330\tN\t0\t+\nchr1\t670\t700\tN\t0\t-\n")
+    sheet = pd.DataFrame({"path": path, "experiment": ["input", "K4"], "name": ["1", "2"], "control": controls})
+    tracks = read_tracks(sheet, bin_size=100, fragment_length=200, count="coverage")
+    assert tracks.X.tolist() == [[0, 0, 1, 1, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1, 1, 0]]
+    assert list(vs.pp.enrichment(tracks).obs_names) == ["2"]

@@ -187,3 +187,49 @@ def test_rows_from_one_model_can_be_joined(cells):
 def test_the_thread_count_is_checked(value):
     with pytest.raises(ValueError, match="positive integer"):
         vs.settings.n_threads = value
+
+
+@pytest.mark.parametrize("method", ["curve", "log1p"])
+@pytest.mark.parametrize(
+    "step", [vs.tl.pca, vs.pp.variable_features, lambda a: vs.tl.rank_genes_groups(a, "condition")]
+)
+def test_conditions_on_scales_of_their_own_are_not_compared(method, step):
+    bulk = vs.datasets.simulate_counts(8, 500, mean=100, depth_sd=0)
+    bulk.X, bulk.obs["condition"] = dense(bulk.X) * np.repeat([1, 3], 4)[:, None], [*"AAAABBBB"]
+    apart = stabilized(bulk, method, experiment_key="condition")
+    for adata in (apart, ad.concat([apart[:4], apart[4:]])):
+        with pytest.raises((ValueError, KeyError), match="shared=True"):
+            step(adata)
+    together = stabilized(bulk, method, experiment_key="condition", shared=True)
+    step(together)
+    np.testing.assert_allclose(together.obs["vss_size_factor"], np.repeat([0.5, 1.5], 4), rtol=0.1)
+
+
+def test_normalized_rows_are_found_after_raw_ones(cells):
+    with pytest.raises(ValueError, match="normalized values"):
+        vs.pp.vss(ad.concat([cells[:100], stabilized(cells[100:], set_x=True)]))
+
+
+def test_set_x_loses_no_counts(cells):
+    cells.layers["spliced"] = dense(cells.X) // 2
+    with pytest.raises(ValueError, match="no layer holds"):
+        vs.pp.vss(cells, layer="spliced", set_x=True)
+    vs.pp.vss(cells, set_x=True)
+    cells.X = dense(cells.layers["counts"]) * np.random.default_rng(0).uniform(0.9, 1, cells.shape)
+    np.testing.assert_allclose(layer(cells, "none", size_factors=None), cells.X)
+    with pytest.raises(ValueError, match="different data has that name"):
+        vs.pp.vss(cells, set_x=True)
+
+
+def test_later_steps_leave_the_model_and_the_users_columns_alone(cells):
+    vs.pp.vss(cells)
+    with pytest.raises(ValueError, match="overwrite the Model"):
+        vs.tl.pca(cells, key_added="vss")
+    cells.obs["flag"] = cells.obs["label"] == "type0"
+    vs.tl.rank_genes_groups(cells, "flag")
+    assert cells.obs["flag"].dtype == bool
+
+
+def test_a_series_is_matched_by_name(cells):
+    mask = cells.obs["label"] == "type0"
+    assert vs.pp.vss_fit(cells, mask_obs=mask.sort_values()) == vs.pp.vss_fit(cells, mask_obs=mask.to_numpy())

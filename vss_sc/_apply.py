@@ -178,7 +178,7 @@ def _size_factors(
     size_factors: SizeFactors,
 ) -> Array:
     depth, empty, frozen = found.depth, found.depth == 0, state.depth
-    share = _shared_share(state, data, column)
+    share = _shared_share(state, data, column, measured=kind in MEASURED)
     if kind == "none":
         return np.ones(len(depth))
     if kind == "given":
@@ -189,9 +189,15 @@ def _size_factors(
     return frozen.size_factors(depth / share, groups)
 
 
-def _shared_share(state: State, data: Data, column: Array) -> float:
+def _shared_share(state: State, data: Data, column: Array, *, measured: bool) -> float:
     """The share of the fitted counts that lies in the data's columns. Differences in columns are reported."""
     if state.names is None:
+        if not 0.8 <= data.matrix.shape[1] / state.n_columns <= 1.25 and state.depth.reference and measured:
+            warn(
+                f"Depth is measured on these {data.matrix.shape[1]:,} bins, but the Model's was on "
+                f"{state.n_columns:,}, and reads per base differ along a genome. Read the same chromosomes as for the "
+                "fit, or pass size_factors=."
+            )
         return 1.0
     if (column < 0).any() and state.transform(state.groups[0]).varies_by_column:
         warn(
@@ -227,5 +233,5 @@ def _check_tracks(state: State, data: Data, groups: Mapping[str, Array], found: 
         if (signal := signal_of(data.obs, rows, found.fractional)) != state.signal[group]:
             raise ValueError(
                 f"The rows {listing(data.obs.index[rows])} hold {signal!r}, but the curve {group!r} was learned on "
-                f"{state.signal[group]!r}. Fit on this signal, or correct obs['signal']."
+                f"{state.signal[group]!r}. Read the tracks as for the fit, or correct obs['signal'] (--signal)."
             )

@@ -13,14 +13,19 @@ from ._log import listing
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path, for a file or a folder, that takes the place of ``path`` on success."""
     target = Path(path)
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {target}: create the folder {target.parent} first.")
+    require_folder(target)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as folder:
         draft = Path(folder) / f"{target.name[-200:]}.part"
         yield draft
         if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
             target.rename(Path(folder) / "replaced")
         draft.replace(target)
+
+
+def require_folder(path: Path) -> None:
+    """Refuse a path whose folder is not there."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: create the folder {path.parent} first.")
 
 
 def require_new(paths: Iterable[Path], *, overwrite: bool) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import anndata
 import pandas as pd
+import scanpy
 from anndata import AnnData
 
 
@@ -27,6 +28,16 @@ def make_actual(adata: AnnData) -> None:
     for axis in ("obs", "var"):
         if not isinstance(table := getattr(adata, axis), pd.DataFrame):
             setattr(adata, axis, frame(table))
+
+
+def scanpy_readers() -> Any:
+    """The module with ``read_10x_h5`` and ``read_10x_mtx``, which moved to ``scanpy.io`` in 1.13."""
+    return getattr(scanpy, "io", scanpy)
+
+
+def zarr_format() -> Any:
+    """The format of new zarr stores: a setting until anndata 0.14, and 3 from then on."""
+    return getattr(anndata.settings, "zarr_write_format", 3)
 
 
 def writable_strings() -> Any:

@@ -70,12 +70,11 @@ def require_anndata(adata: object) -> None:
 def data_of(adata: AnnData, layer: str | None) -> Data:
     """The counts or tracks in ``layer``; by default in ``X``, or wherever ``set_x`` moved them."""
     require_anndata(adata)
-    if layer is None and _x_was_replaced(adata):
-        layer = COUNTS_LAYER
+    layer = _replaced_by(adata) if layer is None else layer
     place = "adata.X" if layer is None else f"adata.layers[{layer!r}]"
     matrix, obs = matrix_of(adata, layer), frame(adata.obs)
     for key in result_keys(adata):
-        if layer == key or ((not _is_whole(matrix) if matrix.in_memory else False) and _is_copy(matrix, adata, key)):
+        if layer == key or (matrix.in_memory and not is_whole(matrix) and _is_copy(matrix, adata, key)):
             raise ValueError(f"{place} is already stabilized (as {key!r}), and counts are needed. {_advice(adata)}")
     recorded = adata.uns.get(DESIGN_SLOT, {})
     return Data(matrix, obs, frame(adata.var), place, layer, recorded, advice=lambda: _advice(adata))
@@ -100,11 +99,18 @@ def column_of(table: pd.DataFrame, key: str, axis: str, purpose: str) -> pd.Seri
     return table[key]
 
 
+def aligned(values: Any, table: pd.DataFrame) -> Any:
+    """A Series that is indexed by the table's names, in the table's order. Anything else as it is."""
+    if isinstance(values, pd.Series) and values.index.is_unique and table.index.isin(values.index).all():
+        return values.reindex(table.index)
+    return values
+
+
 def mask_of(mask: Mask, table: pd.DataFrame | None, axis: str) -> Array | None:
     """A mask given as booleans, or as the name of a boolean column."""
     if mask is None or table is None:
         return None
-    values = np.asarray(column_of(table, mask, axis, f"mask_{axis}") if isinstance(mask, str) else mask)
+    values = np.asarray(column_of(table, mask, axis, f"mask_{axis}") if isinstance(mask, str) else aligned(mask, table))
     if values.dtype != bool or values.shape != (len(table),):
         raise ValueError(f"mask_{axis} must hold {len(table):,} booleans, not {values.dtype} of shape {values.shape}.")
     if not values.any():
@@ -136,34 +142,51 @@ def result_keys(adata: AnnData) -> list[str]:
     return [name for name in layer_names(adata) if f"{name}_model" in adata.obs.columns]
 
 
-def _is_whole(matrix: Matrix) -> bool:
+def result_columns(adata: AnnData) -> list[str]:
+    """The columns of ``obs`` and ``var`` that describe those layers."""
+    suffixes = "model", "size_factor", "curve", "mean", "dispersion", "variance", "noise", "excess"
+    return [f"{key}_{suffix}" for key in result_keys(adata) for suffix in suffixes]
+
+
+def is_whole(matrix: Matrix) -> bool:
+    """Whether the first rows hold only non-negative integers."""
     return matrix.dtype.kind != "f" or all(
         (row >= 0).all() and (row % 1 == 0).all() for row in examples(first_rows(matrix))
     )
 
 
 def _is_copy(matrix: Matrix, adata: AnnData, key: str) -> bool:
-    stored = adata.uns.get(key, {})
-    if stored.get("method") == "none":  # its result may rightly equal its input
-        return False
-    return np.array_equal(first_rows(matrix).dense(), first_rows(matrix_of(adata, key)).dense(), equal_nan=True)
+    # The result of "none" may rightly equal its input.
+    return adata.uns.get(key, {}).get("method") != "none" and _first_rows_match(matrix, matrix_of(adata, key))
 
 
-def _x_was_replaced(adata: AnnData) -> bool:
-    if COUNTS_LAYER not in layer_names(adata) or adata.X is None or not (keys := result_keys(adata)):
-        return False
-    x = matrix_of(adata, None)
-    # concat drops uns, and with it the record; X is then still a copy of the layer.
-    moved = any(adata.uns[key].get("set_x", False) if key in adata.uns else _is_copy(x, adata, key) for key in keys)
-    return moved and not _is_whole(x)
+def _first_rows_match(a: Matrix, b: Matrix) -> bool:
+    return np.array_equal(first_rows(a).dense(), first_rows(b).dense(), equal_nan=True)
+
+
+def _replaced_by(adata: AnnData) -> str | None:
+    """The layer with the counts, if ``set_x`` put a result in ``X`` and ``X`` has not become counts again."""
+    for key in result_keys(adata) if adata.X is not None else []:
+        record = adata.uns.get(key, {"set_x": True})  # concat drops uns
+        source = str(record.get("layer", COUNTS_LAYER))
+        if not record.get("set_x") or source not in layer_names(adata) or is_whole(x := matrix_of(adata, None)):
+            continue
+        if key in adata.uns:
+            # X may since have been scaled, or its layer made again. New counts, as from SoupX, would not be compressed.
+            values, counts = first_rows(x).data, first_rows(matrix_of(adata, source)).data
+            if np.nanmin(values, initial=0) < 0 or np.nanmax(values, initial=0) < np.nanmax(counts, initial=0) / 2:
+                return source
+        if _first_rows_match(x, matrix_of(adata, key)):
+            return source
+    return None
 
 
 def _advice(adata: AnnData) -> str:
     for name in layer_names(adata):
-        if _is_whole(matrix_of(adata, name)):
+        if is_whole(matrix_of(adata, name)):
             return f"adata.layers[{name!r}] holds integers: pass layer={name!r}."
-    if adata.X is not None and _is_whole(matrix_of(adata, None)):
+    if adata.X is not None and is_whole(matrix_of(adata, None)):
         return "adata.X holds integers: leave out layer=."
-    if adata.raw is not None and _is_whole(as_matrix(adata.raw.X)):
+    if adata.raw is not None and is_whole(as_matrix(adata.raw.X)):
         return "adata.raw holds integers: use adata.raw.to_adata()."
     return "Start from the raw counts."

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from ._data import Data, column_of
+from ._data import Data, aligned, column_of
 from ._design import RELATIVE_SIGNALS
 from ._log import listing
 from ._stats.scan import Scan
@@ -57,13 +57,7 @@ def given(data: Data, size_factors: SizeFactors, empty: Array) -> Array:
     """The user's own size factors, checked."""
     if isinstance(size_factors, str):
         size_factors = column_of(data.obs, size_factors, "obs", "size_factors")
-    elif (
-        isinstance(size_factors, pd.Series)
-        and data.obs.index.is_unique
-        and set(size_factors.index) == set(data.obs.index)
-    ):
-        size_factors = size_factors.reindex(data.obs.index)
-    values = np.asarray(size_factors)
+    values = np.asarray(aligned(size_factors, data.obs))
     if values.shape != (len(data.obs),) or values.dtype.kind not in "uif":
         raise ValueError(
             f"size_factors must be {len(data.obs):,} numbers, one for each row, not {values.dtype} of shape "

@@ -15,8 +15,8 @@ from ._log import info, listing
 from ._state import State
 from ._stats.scan import Scan, scan
 from ._types import Array
-from .methods import Curve, Method
-from .methods._base import Sample
+from .methods import Method
+from .methods._base import Sample, Sharing
 from .methods._table import resolve
 
 _MOST_NAMED_BINS = 10**6
@@ -72,7 +72,17 @@ def fit(
 
     width = data.bins.width if per_base and data.bins is not None else 0
     names = None if per_base else data.names
-    state = State(learned.fallback or method, learned, depth, names, design.key, design.group_of, signal, width)
+    state = State(
+        learned.fallback or method,
+        learned,
+        depth,
+        names,
+        design.key,
+        design.group_of,
+        signal,
+        width,
+        data.matrix.shape[1],
+    )
     info(f"fitted {state.method}" + (f" to {listing(groups)}" if design.key else ""))
     return state, Stabilizer(
         state, size, groups, np.arange(0 if names is None else len(names))
@@ -89,8 +99,8 @@ def _design(data: Data, method: Method, key: str | None) -> tuple[Method, Design
         raise ValueError(
             f"{method.name!r} needs to know which rows are replicates: pass experiment_key=, a column of obs."
         )
-    shared: bool | str = bool(data.recorded.get("shared", False)) and method.learns_from == "nothing"
-    if isinstance(method, Curve):
+    shared: bool | str = False
+    if isinstance(method, Sharing):
         shared = bool(data.recorded.get("shared", False)) if method.shared is None else method.shared
         method = replace(method, shared=shared)
     return method, Design.of_tracks(data.obs, key, shared), True

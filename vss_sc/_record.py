@@ -55,6 +55,7 @@ def _content(state: State) -> dict[str, Any]:
         "size_factors": state.depth.kind,
         "per_base": state.depth.per_base,
         "bin_width": state.bin_width,
+        "n_columns": state.n_columns,
         "groups": groups_table(state),
         "experiments": {"name": _strings(state.group_of), "group": _strings(state.group_of.values())},
     }
@@ -135,6 +136,7 @@ def _parse(record: Mapping[str, Any]) -> State:
         dict(zip(_strings(experiments["name"]), _strings(experiments["group"]), strict=True)),
         text("signal"),
         int(record["bin_width"]),
+        int(record["n_columns"]),
     )
 
 

@@ -47,3 +47,10 @@ def check_key(key: str, argument: str = "key_added") -> None:
     """Refuse a name that could not be written to h5ad or zarr later."""
     if not isinstance(key, str) or not key or "/" in key or key in (".", ".."):
         raise ValueError(f"{argument}={key!r} cannot name a slot. Use a non-empty string without '/'.")
+
+
+def check_free(adata: AnnData, key: str) -> None:
+    """As :func:`check_key`, for steps after ``pp.vss``, which must not take a Model's place."""
+    check_key(key)
+    if f"{key}_model" in adata.obs.columns:
+        raise ValueError(f"key_added={key!r} would overwrite the Model of that name. Choose another key.")

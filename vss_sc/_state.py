@@ -31,6 +31,7 @@ class State:
     group_of: Mapping[str, str]
     signal: Mapping[str, str]
     bin_width: int
+    n_columns: int
 
     @property
     def groups(self) -> list[str]:
@@ -52,6 +53,6 @@ class State:
             return name
         if name not in self.group_of:
             raise KeyError(
-                f"The Model has no curve for {name!r}. Borrow one with experiment=, one of {listing(groups)}."
+                f"The Model has no curve for {name!r}. Borrow one with experiment= (--curve), one of {listing(groups)}."
             )
         return self.group_of[name]

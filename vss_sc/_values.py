@@ -6,17 +6,23 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from . import get
-from ._apply import Stabilizer, bind, columns_of, groups_of
+from ._apply import Stabilizer, bind, columns_of
 from ._blocks import Block, Matrix
-from ._compat import layer_names
+from ._compat import frame, layer_names
 from ._data import Data, data_of, matrix_of
+from ._depth import SizeFactors
+from ._design import labels, rows_by
+from ._log import listing
 from ._model import Model
 from ._stats.operand import Operand
 from ._stats.residuals import DenseTransform, Split
 from ._types import Array
+
+_LIKE_DEPTHS = 1.1  # experiments whose depths differ by less are on one scale under a fixed transform
 
 
 @dataclass(frozen=True)
@@ -55,33 +61,53 @@ def stored(adata: AnnData, key: str) -> Matrix:
     return matrix_of(adata, key)
 
 
-def input_of(adata: AnnData, key: str) -> Data:
-    """The counts or tracks from which the layer ``key`` was made."""
-    layer = adata.uns.get(key, {}).get("layer")
+def input_of(adata: AnnData, key: str, layer: str | None = None) -> Data:
+    """The counts or tracks from which the layer ``key`` was made, unless they have moved to ``layer``."""
+    layer = layer or adata.uns.get(key, {}).get("layer")
     return data_of(adata, None if layer is None else str(layer))
 
 
-def values_of(adata: AnnData, key: str, model: Model | None, layer: str | None = None) -> Values:
+def values_of(
+    adata: AnnData, key: str, model: Model | None, layer: str | None = None, size_factors: SizeFactors = "auto"
+) -> Values:
     """The layer ``key``; or with a Model, the counts in ``layer`` transformed on the fly."""
+    automatic = isinstance(size_factors, str) and size_factors == "auto"
     if model is None:
-        if layer is not None:
-            raise ValueError(
-                "layer= says where the counts for model= are. To use a stored result, pass its name as key=."
-            )
+        if layer is not None or not automatic:
+            raise ValueError("layer= and size_factors= go with model=. To use a stored result, pass its name as key=.")
         return Values(stored(adata, key))
     state, data = Model.state_of(model), data_of(adata, layer)
-    column = f"{key}_model"
-    if column in data.obs and (data.obs[column] == model.fingerprint).all():
-        # These depths were measured before any genes were cut.
+    was_applied = f"{key}_model" in data.obs and (data.obs[f"{key}_model"] == model.fingerprint).all()
+    # The counts may have changed, so depth is measured afresh unless it was given, or columns were cut.
+    if automatic and was_applied and (state.depth.kind == "given" or adata.n_vars < state.n_columns):
         size = data.obs[f"{key}_size_factor"].to_numpy(np.float64)
         return Values(
-            data.matrix,
-            Stabilizer(state, size, applied_groups(adata, key, model, data), columns_of(state, data)),
+            data.matrix, Stabilizer(state, size, applied_groups(data.obs, key, model), columns_of(state, data))
         )
-    return Values(data.matrix, bind(state, data))
+    return Values(data.matrix, bind(state, data, size_factors=size_factors))
 
 
-def applied_groups(adata: AnnData, key: str, model: Model, data: Data) -> dict[str, Array]:
+def applied_groups(obs: pd.DataFrame, key: str, model: Model) -> dict[str, Array]:
     """The rows that took each curve when the layer ``key`` was made."""
-    applied = np.asarray(adata.uns.get(key, {}).get("applied", []))
-    return groups_of(Model.state_of(model), data, experiment=str(applied[0]) if len(applied) == 1 else None)
+    if len(groups := Model.state_of(model).groups) == 1:
+        return {groups[0]: np.arange(len(obs))}
+    return rows_by(labels(obs, f"{key}_curve", "key"))
+
+
+def require_one_scale(adata: AnnData, key: str, model: Model | None = None, values: Values | None = None) -> None:
+    """Refuse to compare rows that took different curves, or that were scaled to different depths."""
+    if values is not None and values.stabilizer is not None:
+        groups = values.stabilizer.group_names
+    else:
+        groups = [*map(str, frame(adata.obs).get(f"{key}_curve", pd.Series()).unique())]
+    if len(groups) < 2:
+        return
+    if model is not None or key in adata.uns:
+        state = Model.state_of(model or get.model(adata, key))
+        depths = [state.depth.reference.get(group, 1.0) for group in groups]
+        if not state.fit.curves and max(depths) <= _LIKE_DEPTHS * min(depths):
+            return
+    raise ValueError(
+        f"The rows are on different scales: {listing(groups)} each have a curve or a depth of their own. "
+        "Fit with shared=True (or shared='mark', and then take one mark), and leave controls out."
+    )

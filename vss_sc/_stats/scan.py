@@ -20,8 +20,9 @@ _SKETCH_COLUMNS = 10_000
 class Scan:
     """Per row: ``depth``, ``largest``, and whether it is ``fractional`` or ``incomplete`` (has NaN).
 
-    ``examples`` are the non-zero values of the first few rows, and for tracks ``sketch`` is evenly
-    spaced columns of all rows. The per-column fields are ``None`` unless they were asked for.
+    ``examples`` are the non-zero values of the first few rows, fractional ones if there are any. For
+    tracks ``sketch`` is evenly spaced columns of all rows.
+    The per-column fields are ``None`` unless they were asked for.
     """
 
     depth: Array
@@ -63,8 +64,10 @@ def scan(
         elif counted is not None:
             sums[:, 0] = _weighted_row_sums(*block.nonzeros(), counted[block.columns])
         summary: dict[str, Any] = {"rows": [(block.rows, sums)], "range": [(block.rows, smallest, largest)]}
+        if block.shape[1] == n_columns and sums[:, 1].any():  # normalized rows may come after raw ones
+            summary["suspects"] = _rows(block, np.flatnonzero(sums[:, 1]))
         if block.rows.start == 0 and (block.columns.start == 0 or n_columns <= _LONGEST_EXAMPLE):
-            summary["examples"] = _first_rows(block, skip_empty=block.shape[1] == n_columns)
+            summary["examples"] = _rows(block, np.arange(block.shape[0]))
         if groups is not None:
             summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
         if total_of is not None:
@@ -84,7 +87,7 @@ def scan(
         fractional > 0,
         missing > 0,
         float(np.fmin.reduce([low for _, low, _ in summary["range"]])),
-        _joined(summary["examples"]),
+        _joined(summary.get("suspects", summary["examples"])),
         np.hstack(summary.get("sketch", [np.empty((n_rows, 0))])),
         *columns[:3],
     )
@@ -92,17 +95,16 @@ def scan(
 
 def examples(block: Block) -> list[Array]:
     """The non-zero values of a block's first rows."""
-    return _joined(_first_rows(block, skip_empty=True))
+    return _joined(_rows(block, np.arange(block.shape[0])))
 
 
-def _first_rows(block: Block, *, skip_empty: bool) -> dict[int, list[Array]]:
-    rows = np.flatnonzero(np.diff(block.indptr)) if skip_empty else np.arange(block.shape[0])
-    stored = {int(i): block.data[block.indptr[i] : block.indptr[i + 1]] for i in rows[:N_EXAMPLES]}
+def _rows(block: Block, rows: Array) -> dict[int, list[Array]]:
+    stored = {block.rows.start + int(i): block.data[block.indptr[i] : block.indptr[i + 1]] for i in rows[:N_EXAMPLES]}
     return {i: [row[(row != 0) & (row == row)]] for i, row in stored.items()}
 
 
 def _joined(pieces: dict[int, list[Array]]) -> list[Array]:
-    return [row for parts in pieces.values() if len(row := np.concatenate(parts, dtype=np.float64))]
+    return [row for parts in [*pieces.values()][:N_EXAMPLES] if len(row := np.concatenate(parts, dtype=np.float64))]
 
 
 def _extremes(block: Block, *, by_rows: bool) -> tuple[float, Any]:

@@ -68,9 +68,12 @@ def counts(
         )
     if model is not None and (method != "auto" or options):
         raise click.UsageError("--model has its own method and options. Leave out --method and --option.")
-    if output is not None and (output.resolve() == source.resolve() or (output.is_dir() and not is_zarr(output))):
-        raise click.UsageError(f"--output {output} is the input, or another folder. Name a new file.")
-    require_new([source / "layers" / key if output is None else output, *filter(None, [save_model])], overwrite=force)
+    if output is not None and output.suffix.lower() not in (".h5ad", ".zarr"):
+        raise ValueError(f"--output {output} must end in .h5ad or .zarr.")
+    if output is not None and output.is_dir() and not is_zarr(output):
+        raise ValueError(f"--output {output} is a folder that is not a zarr store. Name a new one.")
+    require_new([source / "layers" / key] if in_place else [], overwrite=force)
+    _options.require_outputs(filter(None, [output, save_model]), filter(None, [source, model]), force=force)
     with _cluster(scheduler):
         adata = read_counts(source, lazy=True if scheduler else lazy)
         if model is None:
@@ -132,7 +135,7 @@ def compare(
     if output is not None:
         if output.suffix.lower() not in (".html", ".htm"):
             raise click.UsageError(f"--output is the report, so name it like {output.stem}.html.")
-        require_new([output, output.with_suffix(".tsv")], overwrite=force)
+        _options.require_outputs([output, output.with_suffix(".tsv")], files, force=force)
     if len(files) == 1 and holds_counts(files[0]):
         adata = read_counts(files[0])
         table = tl.compare(
@@ -146,6 +149,8 @@ def compare(
         if output is not None:
             pl.report(adata, output)
     else:
+        if label_key or layer:
+            raise click.UsageError("--label-key and --layer are for a matrix of counts, not for track files.")
         with streamed(files, output or Path.cwd(), reading) as source:
             table, record = compare_data(source.data, methods, experiment_key, None, size_factors, 2, 0)
         if output is not None:

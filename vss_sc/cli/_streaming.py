@@ -21,6 +21,7 @@ from ..io._scratch import Scratch
 from ..io._track_file import ReadOptions
 from ..io._write_tracks import output_paths, output_rows, write_all
 from ..pp._enrichment import enriched
+from ._options import require_outputs
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Streamed:
         groups = output_rows(
             self.data.obs.index, None if average is None else labels(self.data.obs, average, "--average")
         )
-        return output_paths(groups, folder, format, overwrite=force), groups
+        paths = output_paths(groups, folder, format, overwrite=True)
+        require_outputs(paths.values(), map(Path, self.data.obs.get("path", [])), force=force, make_folder=True)
+        return paths, groups
 
     def write(self, stabilizer: Stabilizer, paths: dict[str, Path], groups: dict[str, Array], format: str) -> None:
         """Transform and write, a stretch of a chromosome at a time."""
@@ -69,17 +72,19 @@ class Streamed:
 def streamed(files: tuple[Path, ...], near: Path, reading: dict[str, Any]) -> Iterator[Streamed]:
     """Bin the files into a temporary folder beside ``near``: the system's own may be small, or in memory."""
     experiment, kind, signal = (reading.pop(name) for name in ("experiment", "enrichment", "signal"))
+    options, length = (
+        ReadOptions(*(reading.pop(name) for name in ("count", "min_mapq", "duplicates"))),
+        reading.pop("fragment_length"),
+    )
     if (table := table_path(files)) is not None and is_count_table(table):
-        counts = read_count_table(table, experiment)
+        counts = read_count_table(table, experiment, reading | {"enrichment": kind, "fragment_length": length})
+        if signal is not None:
+            counts.obs["signal"] = signal
         yield Streamed(
             Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=counts.uns[DESIGN_SLOT]),
             {},
         )
         return
-    options, length = (
-        ReadOptions(*(reading.pop(name) for name in ("count", "min_mapq", "duplicates"))),
-        reading.pop("fragment_length"),
-    )
     if reading["bin_size"] is None and reading["regions"] is None:
         reading["bin_size"] = 200
     plan = Plan.of(files, experiment, length, options, reading)
@@ -94,8 +99,6 @@ def streamed(files: tuple[Path, ...], near: Path, reading: dict[str, Any]) -> It
         var = bins.to_var() if isinstance(bins, Regions) else None
         data = Data(as_matrix(values), plan.obs, var, "The input", recorded=RECORDED, grid=bins)
         if kind is not None:
-            if "control" not in plan.obs:
-                raise ValueError("--enrichment needs a sample sheet with a column 'control'.")
             rows, parts = enriched(data, bins, "control", kind, None)
             values = Scratch(folder / "enriched", (len(rows), len(bins)))
             for i, chrom, part in parts:

@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import _fit
 from .._apply import Stabilizer, bind
-from .._atomic import require_new
 from .._design import Design
 from .._log import listing
 from .._model import Model, load_model
@@ -52,7 +51,7 @@ def tracks(
       vss-sc tracks samples.csv --bin-size 500 -O shared=mark --average experiment -o stabilized
     """  # noqa: D301
     model_path, report_path = output / "model.json", output / "report.html"
-    require_new([model_path, report_path] if report else [model_path], overwrite=force)
+    _options.require_outputs([model_path, report_path][: 1 + report], files, force=force, make_folder=True)
     with streamed(files, output, reading) as source:
         paths, groups = source.destinations(output, format, average, force=force)
         model, stabilizer = _learn(source, method, options, size_factors, train_chroms)
@@ -93,7 +92,7 @@ def fit(
     Example:
       vss-sc fit rep1.bw rep2.bw --bin-size 200 --train-chroms chr22 -o model.json
     """  # noqa: D301
-    require_new([output], overwrite=force)
+    _options.require_outputs([output], files, force=force)
     with streamed(files, output, reading) as source:
         model, _ = _learn(source, method, options, size_factors, train_chroms)
     model.save(output)
@@ -130,7 +129,7 @@ def apply(
         reading["bin_size"] = state.bin_width or None
     with streamed(files, output, reading) as source:
         paths, groups = source.destinations(output, format, average, force=force)
-        unnamed = len(state.groups) == 1 and set(source.data.obs["experiment"]) == {"experiment"}
+        unnamed = curve is None and len(state.groups) == 1 and set(source.data.obs["experiment"]) == {"experiment"}
         stabilizer = bind(
             state, source.data, experiment=state.groups[0] if unnamed else curve, size_factors=size_factors
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._log import warn
 from ._intervals import Intervals, by_chrom
 
 _PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST = 0x1, 0x2, 0x4, 0x10, 0x40
@@ -44,16 +45,24 @@ def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[In
     unwanted = _UNMAPPED | _SECONDARY | _FAILED | _SUPPLEMENTARY | (0 if keep_duplicates else _DUPLICATE)
     with _opened(path) as bam:
         reads = bam.fetch(until_eof=True)
+        n_kept = n_improper = 0
         while True:
             fields = chain.from_iterable(map(_fields, islice(reads, _BATCH)))
             flag, quality, code, start, length = np.fromiter(fields, np.int64).reshape(-1, 5).T
             if not len(flag):
-                return
+                break
             paired = flag & _PAIRED > 0
             keep = (flag & unwanted == 0) & (quality >= min_mapq) & (length > 0) & (code >= 0) & (start >= 0)
             keep &= ~paired | (flag & (_PROPER | _FIRST) == _PROPER | _FIRST)
+            n_kept += keep.sum()
+            n_improper += (flag & (unwanted | _PAIRED | _PROPER | _FIRST) == _PAIRED | _FIRST).sum()
             direction = np.where(paired, 0, np.where(flag & _REVERSE, -1, 1)).astype(np.int8)
             yield from by_chrom(bam.references, code[keep], start[keep], (start + length)[keep], direction[keep])
+    if n_improper > n_kept:
+        warn(
+            f"{path}: {n_improper:,} pairs are not marked as proper and were dropped, leaving {n_kept:,}. Check the "
+            "alignment."
+        )
 
 
 def _fields(read: Any) -> tuple[int, int, int, int, int]:

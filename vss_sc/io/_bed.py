@@ -15,8 +15,8 @@ from ._stream import chunks
 
 _REMARK = re.compile(rb"^(?:#|track[ \t]|browser[ \t]).*\n|^[ \t,;]+\n", re.MULTILINE)
 _TRACK = re.compile(rb"^track[ \t]", re.MULTILINE)
-_RECORD = re.compile(rb'^[ \t]*[^\s]+?([\t,; ])[ \t]*"?-?\d+"?[ \t]*?\1[ \t]*"?-?\d+.*', re.MULTILINE)
-_BROKEN_RECORD = re.compile(rb"\S+[\t,;]-?\d")
+_RECORD = re.compile(rb'^[ \t]*[^\s]+? *([\t,; ])[ \t]*"?-?\d+"?[ \t]*?\1[ \t]*"?-?\d+.*', re.MULTILINE)
+_NUMBER = re.compile(rb'[ "]*-?\d[\d.,eE+]*[ "]*')
 _ANY_DATA = re.compile(rb"\S")
 _MOST_TITLE_LINES = 5
 
@@ -76,13 +76,16 @@ def tables(path: Path, types: Mapping[int, str]) -> Iterator[dict[int, Any]]:
 def _from_first_record(text: bytes, path: Path) -> tuple[bytes, bytes]:
     """The separator, and the text without the title or header above its first record."""
     first = _RECORD.search(text, 0, 2**16)
-    titles = [] if first is None else [line for line in text[: first.start()].split(b"\n") if line]
-    if first is None or len(titles) > _MOST_TITLE_LINES or any(_BROKEN_RECORD.match(title) for title in titles):
+    separator = b"\t" if first is None or b"\t" in first[0] else first[1]
+    titles = [] if first is None else [line.split(separator) for line in text[: first.start()].split(b"\n") if line]
+    # A line of three fields with a number for its start or end is a damaged record, not a title.
+    damaged = any(len(fields) > 2 and any(map(_NUMBER.fullmatch, fields[1:3])) for fields in titles)
+    if first is None or damaged or len(titles) > _MOST_TITLE_LINES:
         raise ValueError(
             f"{path} should have a chromosome, a start and an end on each line, but begins {text.lstrip()[:60]!r}. "
             "Check its format."
         )
-    return b"\t" if b"\t" in first[0] else first[1], text[first.start() :]
+    return separator, text[first.start() :]
 
 
 def _trimmed(text: bytes, separator: bytes) -> bytes:
@@ -119,7 +122,16 @@ def read_bedgraph(path: Path) -> Iterator[Intervals]:
 
 def read_bed(path: Path) -> Iterator[Intervals]:
     """Reads, with a strand in the sixth column; or fragments, without."""
-    for table in tables(path, {5: "label"}):
+    for i, table in enumerate(tables(path, {3: "text", 4: "text", 5: "label"})):
+        if (
+            i == 0
+            and 3 in table
+            and 4 not in table
+            and all(_NUMBER.fullmatch(name.encode()) for name in table[3][:100].to_pylist())
+        ):
+            raise ValueError(
+                f"{path} has a number in its last column, like a bedGraph. Name it .bedGraph, or remove that column."
+            )
         direction = np.zeros(len(table[0]), np.int8)
         if 5 in table:
             direction = np.array([{"+": 1, "-": -1}.get(s, 0) for s in table[5].dictionary.to_pylist()], np.int8)[

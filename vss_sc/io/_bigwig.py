@@ -54,7 +54,7 @@ def bigwig_sizes(path: Path) -> dict[str, int]:
 
 def _sums(bigwig: Any, chrom: str, start: int, end: int, n_bins: int) -> Array:
     return np.asarray(
-        bigwig.values(chrom, start, end, bins=n_bins, summary="sum", exact=True, uncovered=0.0, fillna=0.0)
+        bigwig.values(chrom, start, end, bins=n_bins, summary="sum", exact=True, uncovered=0.0, fillna=None)
     )
 
 

@@ -1,5 +1,6 @@
 """Counts that featureCounts or deepTools made already."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from anndata import AnnData
 from .._bins import require_regions
 from .._data import DESIGN_SLOT
 from .._grouping import unique_names
+from .._log import listing
 from ._sheet import Experiments, experiments_for
 from ._stream import stem_of
 from ._tables import find_header, numbers, read_table
@@ -23,12 +25,19 @@ def is_count_table(path: Path) -> bool:
     return find_header(path, _DEEPTOOLS) is not None
 
 
-def read_count_table(path: Path, experiment: Experiments) -> AnnData:
-    """A row for each column of counts."""
+def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, object]) -> AnnData:
+    """A row for each column of counts. ``where`` holds the arguments for binning, none of which can apply."""
+    if given := [name for name, value in where.items() if value is not None]:
+        raise ValueError(f"{path} is a count table, which is taken as it is. Leave out {listing(given)}.")
     by_feature = find_header(path, _FEATURECOUNTS) is not None
     annotation = _FEATURECOUNTS if by_feature else _DEEPTOOLS
     table = read_table(path, annotation, numeric=True)
-    if not len(samples := table.columns.drop(list(annotation))):
+    samples = table.columns.drop(list(annotation))
+    if by_feature:  # --extraAttributes adds columns of text before the counts
+        samples = samples[[pd.to_numeric(table[name], errors="coerce").notna().any() for name in samples]]
+    if table[list(annotation)].isna().any(axis=None):
+        raise ValueError(f"{path} has a row without its {listing(annotation)}, such as a total. Remove that row.")
+    if not len(samples):
         raise ValueError(f"{path} has no columns of counts after {annotation[-1]!r}. Check the file.")
     values = np.array([numbers(table, name, path) for name in samples])
     chrom, start, end = _FEATURECOUNTS[1:4] if by_feature else _DEEPTOOLS

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -55,13 +55,9 @@ def read_sizes(chrom_sizes: ChromSizes) -> dict[str, int]:
     if hasattr(chrom_sizes, "items"):
         pairs, place = [(str(name), str(size)) for name, size in chrom_sizes.items()], "chrom_sizes"
     else:
-        path = existing(chrom_sizes)
-        lines = [
-            line for text in _bed.without_remarks(path) for line in decoded(text, path).splitlines() if line.strip()
-        ]
-        rows = [[*re.split(r"\s*[\t,; ]\s*", line.strip().replace('"', "")), ""] for line in lines]
-        first = next((i for i, row in enumerate(rows) if row[1][:1].isdigit()), 0)  # after a title or a header
-        pairs, place = [(row[0], row[1]) for row in rows[first:]], str(path)
+        pairs, place = _size_lines(existing(chrom_sizes)), str(chrom_sizes)
+    if not pairs or len(dict(pairs)) < len(set(pairs)):
+        raise ValueError(f"{place} must give each chromosome one length, as in the line 'chr1 248956422'.")
     for name, size in pairs:
         if not size.isdecimal() or not 0 < int(size[:12]) <= MOST_BASES:
             raise ValueError(
@@ -69,6 +65,19 @@ def read_sizes(chrom_sizes: ChromSizes) -> dict[str, int]:
                 f"{MOST_BASES:,}."
             )
     return {name: int(size) for name, size in pairs}
+
+
+def _size_lines(path: Path) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for line in (
+        line for text in _bed.without_remarks(path) for line in decoded(text, path).splitlines() if line.strip()
+    ):
+        separator = next((sign for sign in "\t;," if sign in line), None)
+        name, *rest = (field.strip(' "') for field in line.split(separator))
+        size = rest[0] if len(rest) > 3 else " ".join(rest).strip()  # a .fai file has five columns
+        if pairs or (size[:1].isdigit() and " " not in name) or _NUMBERED.fullmatch(name):  # else a title or a header
+            pairs.append((name, size))
+    return pairs
 
 
 def read_regions(regions: pd.DataFrame | PathLike, style: ChromStyle) -> Regions:
@@ -96,6 +105,13 @@ def read_regions(regions: pd.DataFrame | PathLike, style: ChromStyle) -> Regions
 def natural(chrom: str) -> list[Any]:
     """A sort key that puts chr2 before chr10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", chrom)]
+
+
+class Found(NamedTuple):
+    """What reading a file showed: how far it reaches on each chosen chromosome, and every chromosome that it names."""
+
+    extents: dict[str, int]
+    seen: set[str]
 
 
 @dataclass(frozen=True)
@@ -170,6 +186,14 @@ class Layout:
         return {"chrom_sizes": self.sizes if self.is_complete else ()} | {
             key: names for key, names in lists.items() if names
         }
+
+    def joined(self, findings: Mapping[Path, Found]) -> dict[str, int]:
+        """Check that the files name their chromosomes alike, and return how far any reaches on each."""
+        require_one_style(self.named() | {str(path): found.seen for path, found in findings.items()})
+        extents: dict[str, int] = {}
+        for found in findings.values():
+            extents |= {chrom: max(end, extents.get(chrom, 0)) for chrom, end in found.extents.items()}
+        return extents
 
     def wants(self, chrom: str) -> bool:
         """Whether a chromosome, in the chosen style, is to be read."""

@@ -22,7 +22,7 @@ from .._types import Array, Seed
 from . import _bed
 from ._barcodes import BarcodeMatcher
 from ._binner import Binner, fitted
-from ._genome import ChromSizes, ChromStyle, Layout, RegionsLike, require_one_style, sizes_entry
+from ._genome import ChromSizes, ChromStyle, Found, Layout, RegionsLike, sizes_entry
 from ._intervals import Intervals
 from ._stream import PathLike, existing, stem_of
 from ._tables import read_table
@@ -105,12 +105,9 @@ def read_fragments(
         "reading files",
         worthwhile=sum(s.path.stat().st_size for s in samples) > 2**23,
     )
-    require_one_style(
-        layout.named() | {str(sample.path): binner.seen for sample, (binner, _) in zip(samples, results, strict=True)}
-    )
-    extents: dict[str, int] = {}
-    for sample, (binner, matched) in zip(samples, results, strict=True):
-        extents |= {chrom: max(end, extents.get(chrom, 0)) for chrom, end in binner.extents.items()}
+    pairs = [*zip(samples, results, strict=True)]
+    extents = layout.joined({sample.path: Found(binner.extents, binner.seen) for sample, (binner, _) in pairs})
+    for sample, (_, matched) in pairs:
         if sample.barcodes is not None:
             (warn if matched.mean() < 0.9 else info)(
                 f"{matched.mean():.1%} of {len(matched):,} cells were found in {sample.path}."
@@ -125,7 +122,7 @@ def read_fragments(
     for chrom in bins.chroms:
         window = bins.window(columns := bins.columns_of(chrom))
         masked[columns] = layout.blacklisted(chrom, window.start, window.end)
-        for sample, (binner, _) in zip(samples, results, strict=True):
+        for sample, (binner, _) in pairs:
             if chrom in binner.sums:
                 for row, sums in zip(sample.rows, fitted(binner.sums.pop(chrom), len(window)), strict=True):
                     values[row, columns] += sums
@@ -203,7 +200,7 @@ def _cells(
         table = table.set_index(table.columns[0], drop=False).replace(
             dict.fromkeys(required, "NA"), np.nan
         )  # as R writes no label
-    barcode_key = barcode_key or ("barcode" if "barcode" in table else None)
+    barcode_key = barcode_key or next((name for name in table if str(name).lower() == "barcode"), None)
     barcodes = pd.Series(
         table.index if barcode_key is None else column_of(table, barcode_key, "obs", "barcode_key").array
     ).astype(str)

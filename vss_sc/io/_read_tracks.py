@@ -22,9 +22,9 @@ from .._types import Array
 from . import _sheet
 from ._binner import fitted
 from ._count_tables import is_count_table, read_count_table
-from ._genome import ChromSizes, ChromStyle, Layout, RegionsLike, require_one_style, sizes_entry, styled
+from ._genome import ChromSizes, ChromStyle, Found, Layout, RegionsLike, sizes_entry
 from ._stream import PathLike, existing, suffix_of
-from ._track_file import Duplicates, Found, ReadCount, ReadOptions, TrackFile
+from ._track_file import Duplicates, ReadCount, ReadOptions, TrackFile
 
 Files: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
 RECORDED = {"experiment_key": "experiment"}
@@ -65,7 +65,8 @@ def read_tracks(
         ``"midpoint"`` counts each read or fragment once. ``"overlap"`` counts it in every bin that it
         touches and ``"coverage"`` gives the mean depth; both tie neighbouring bins together.
     fragment_length
-        Extend single reads to this length. A proper pair always counts as its own fragment.
+        Extend single reads to this length from their 5′ ends; a control's, about them, as MACS does.
+        A proper pair always counts as its own fragment.
     min_mapq
         The least mapping quality, for BAM.
     duplicates
@@ -86,10 +87,6 @@ def read_tracks(
     Tracks × bins in float32, ready for :func:`vss_sc.pp.vss`. ``obs`` has the sheet's columns, ``signal`` and
     ``is_control``. Where one file lacks a chromosome that another has, it is NaN, with a warning.
     """
-    if (table := table_path(files)) is not None and is_count_table(table):
-        if bin_size is not None or regions is not None:
-            raise ValueError(f"{table} is a count table, which has its own bins. Leave out bin_size and regions.")
-        return read_count_table(table, experiment)
 
     def allocate(shape: tuple[int, int]) -> Array:
         _require_room(*shape)
@@ -103,6 +100,8 @@ def read_tracks(
         "style": chrom_style,
         "blacklist": blacklist,
     }
+    if (table := table_path(files)) is not None and is_count_table(table):
+        return read_count_table(table, experiment, where)
     plan = Plan.of(files, experiment, fragment_length, ReadOptions(count, min_mapq, duplicates), where)
     _require_room(len(plan.obs), plan.known_bins)
     with tempfile.TemporaryDirectory() as folder:
@@ -137,7 +136,6 @@ class Plan:
     obs: pd.DataFrame
     files: list[TrackFile]
     layout: Layout
-    headers: dict[Path, dict[str, int]]
 
     @classmethod
     def of(
@@ -166,15 +164,14 @@ class Plan:
             )
         if lengths.any() or "fragment_length" in obs:
             obs["fragment_length"] = lengths.astype(int)
-        tracks = [
-            TrackFile(Path(path), int(length), options) for path, length in zip(obs["path"], lengths, strict=True)
-        ]
+        columns = zip(obs["path"], lengths, obs["is_control"], strict=True)
+        tracks = [TrackFile(Path(path), int(length), options, control) for path, length, control in columns]
         declared = obs.get("signal", [None] * len(obs))
         obs["signal"] = [track.signal if pd.isna(kind) else kind for kind, track in zip(declared, tracks, strict=True)]
         for column in obs.columns[obs.dtypes == "object"]:  # h5ad cannot hold strings with gaps
             obs[column] = obs[column].astype("category") if obs[column].hasnans else obs[column]
         headers = {track.path: track.sizes() for track in tracks}
-        return cls(obs, tracks, Layout.of(**where, headers=headers), headers)
+        return cls(obs, tracks, Layout.of(**where, headers=headers))
 
     @property
     def known_bins(self) -> int:
@@ -205,18 +202,15 @@ class Plan:
             "reading files",
             worthwhile=sum(f.path.stat().st_size for f in files) > 2**23,
         )
-        require_one_style(
-            layout.named() | {str(file.path): found.seen for file, (found, _) in zip(files, results, strict=True)}
-        )
-        extents: dict[str, int] = {}
-        for file, (found, _) in zip(files, results, strict=True):
+        findings = {file.path: found for file, (found, _) in zip(files, results, strict=True)}
+        extents = layout.joined(findings)
+        for path, found in findings.items():
             if not found.extents:
                 named = f" It has {listing(sorted(found.seen))}." if found.seen else ""
                 raise ValueError(
-                    f"{file.path} has no records on the chosen chromosomes that pass the filters.{named} Check the "
+                    f"{path} has no records on the chosen chromosomes that pass the filters.{named} Check the "
                     "file and the options."
                 )
-            extents |= {chrom: max(end, extents.get(chrom, 0)) for chrom, end in found.extents.items()}
         bins = layout.bins(extents)
         values = allocate((len(files), len(bins)))
         self._assemble(values, bins, [pieces for _, pieces in results], extents)
@@ -226,7 +220,6 @@ class Plan:
         return values, bins, sizes
 
     def _assemble(self, values: Any, bins: Bins, pieces: list[dict[str, Path]], extents: dict[str, int]) -> None:
-        listed = [{styled(chrom, self.layout.style) for chrom in self.headers[file.path]} for file in self.files]
         lacking: dict[str, list[str]] = {}
         for chrom in bins.chroms:
             columns = bins.columns_of(chrom)
@@ -240,7 +233,7 @@ class Plan:
                 if (piece := pieces[i].get(chrom)) is not None:
                     row = fitted(np.load(piece), len(window))[0] / (width if file.by_base else 1)
                     piece.unlink()
-                elif chrom in extents and chrom not in listed[i]:
+                elif chrom in extents:
                     row = np.full(len(window), np.nan)
                     lacking.setdefault(self.obs.index[i], []).append(chrom)
                 else:

@@ -1,5 +1,6 @@
 """The list of tracks to read, from paths or from a sample sheet."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +47,9 @@ def of_file(path: Path) -> pd.DataFrame:
     """A sheet from a CSV or TSV file. Its paths are relative to its own folder."""
     sheet = read_table(path, _REQUIRED, _OPTIONAL)
     for column in sheet.columns.difference([*_REQUIRED, *_OPTIONAL]):
-        if sheet[column].str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", na=True).all():  # "007" is a label
+        if (
+            sheet[column].str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", na=True).all()
+        ):  # "007" and "1.10" are labels
             sheet[column] = pd.to_numeric(sheet[column])
     return of_table(sheet, path.parent, str(path))
 
@@ -98,13 +101,20 @@ def _with_controls(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFram
     for row, entry in sheet["control"].dropna().astype(str).items():
         if entry.lower() in _NO_CONTROL:
             continue
-        if entry.lower() in _TRUTH:  # the column was used as a flag
+        if entry.lower() in _TRUTH and entry not in {
+            *sheet.index,
+            *sheet["experiment"],
+        }:  # the column was used as a flag
             sheet.loc[row, "is_control"] = _TRUTH[entry.lower()]
             continue
         controls[row] = []
         for name in filter(None, re.split(r"\s*[,;]\s*", entry)):
             path = folder / Path(name).expanduser()
-            matches = (sheet.index == name, sheet["experiment"] == name, sheet["path"] == str(path))
+            matches = (
+                sheet.index == name,
+                sheet["experiment"] == name,
+                sheet["path"].map(os.path.realpath) == os.path.realpath(path),
+            )
             found = next((list(sheet.index[match]) for match in matches if match.any()), None)
             if found is None:
                 if not path.is_file():

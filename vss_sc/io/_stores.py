@@ -8,18 +8,18 @@ from typing import Any
 
 import anndata
 import numpy as np
-import scanpy as sc
 from anndata import AnnData
 from anndata.experimental import read_dispatched, read_elem_lazy, write_dispatched
 
 from .. import get
 from .._atomic import replacing
 from .._blocks import in_threads
-from .._compat import writable_strings
-from .._log import progress
+from .._compat import scanpy_readers, writable_strings, zarr_format
+from .._log import listing, progress, warn
 from ._stream import PathLike
 
 _VALUES_A_CHUNK = 2**23
+_GENES = "Gene Expression"
 _LAZY_FROM_BYTES = 2**28
 
 
@@ -44,8 +44,7 @@ def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
         raise ImportError('Working out of core needs dask: run pip install ".[dask]" in the vss_sc checkout.')
     try:
         if path.suffix.lower() != ".h5ad" and not is_zarr(path):
-            adata: AnnData = sc.read_10x_mtx(path) if path.is_dir() else _read_10x_h5(path)
-            return adata
+            return _read_10x(path)
         if lazy is None:
             lazy = (
                 has_dask
@@ -58,11 +57,18 @@ def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
         ) from error
 
 
-def _read_10x_h5(path: Path) -> AnnData:
+def _read_10x(path: Path) -> AnnData:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Variable names are not unique")
-        adata: AnnData = sc.read_10x_h5(path)
+        readers = scanpy_readers()
+        adata: AnnData = (readers.read_10x_mtx if path.is_dir() else readers.read_10x_h5)(path, gex_only=False)
     adata.var_names_make_unique()
+    if "feature_types" in adata.var and len(kinds := set(adata.var["feature_types"])) > 1 and _GENES in kinds:
+        warn(
+            f"{path} also holds {listing(sorted(kinds - {_GENES}))}, which cannot share the genes' depth. Only the "
+            "genes are kept."
+        )
+        adata = adata[:, adata.var["feature_types"] == _GENES].copy()
     return adata
 
 
@@ -96,7 +102,7 @@ def write_counts(adata: AnnData, path: Path) -> None:
     adata.strings_to_categoricals()
     with replacing(path) as draft:
         if path.suffix.lower() == ".zarr":
-            _write(zarr.open_group(draft, mode="w", zarr_format=anndata.settings.zarr_write_format), "/", adata)
+            _write(zarr.open_group(draft, mode="w", zarr_format=zarr_format()), "/", adata)
             _consolidate(draft)
         else:
             with h5py.File(draft, "w") as file:
@@ -147,6 +153,11 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
             )
     if (path / "layers" / key).exists() and f"{key}_model" not in store["obs"]:
         raise ValueError(f"{path} has a layer {key!r} that is not an earlier result. Choose another key.")
+    if (source := adata.uns[key].get("layer")) is not None and f"layers/{source}" not in store:
+        raise ValueError(
+            f"{path} lacks the layer {source!r} that the result was made from. Leave out set_x, or use "
+            "adata.write_zarr."
+        )
     consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
     ours = {
         "obs": [f"{key}_size_factor", f"{key}_model"],

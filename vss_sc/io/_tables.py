@@ -84,7 +84,7 @@ def numbers(
 ) -> "pd.Series[Any]":
     """A column as numbers."""
     values = pd.to_numeric(table[column], errors="coerce")
-    bad = values.isna() & (table[column].notna() | complete)
+    bad = values.isna() & ((table[column].notna() & table[column].ne("NA")) | complete)
     if whole:
         bad |= values.fillna(0) % 1 != 0
     elif bad.any():

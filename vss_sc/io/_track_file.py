@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._log import listing
 from .._types import Array
 from . import _bam, _bed, _bigwig, _wig
 from ._binner import Binner
-from ._genome import Layout, styled
+from ._genome import Found, Layout, styled
 from ._intervals import Intervals
 from ._stream import suffix_of
 
@@ -44,13 +44,6 @@ class ReadOptions:
                 raise ValueError(f"{option} must be one of {listing(choices)}, not {getattr(self, option)!r}.")
 
 
-class Found(NamedTuple):
-    """What reading a file showed: how far it reaches on each chosen chromosome, and every chromosome that it names."""
-
-    extents: dict[str, int]
-    seen: set[str]
-
-
 @dataclass(frozen=True)
 class TrackFile:
     """A file, whose extension gives its format. Single reads are extended to ``fragment_length``, unless that is 0."""
@@ -58,6 +51,7 @@ class TrackFile:
     path: Path
     fragment_length: int
     options: ReadOptions
+    is_control: bool = False
 
     def __post_init__(self) -> None:
         if self._format not in SUFFIXES:
@@ -119,6 +113,8 @@ class TrackFile:
         if not (length := self.fragment_length):
             return reads
         _, start, end, direction = reads
+        if self.is_control:  # as in MACS: a control's reads show the background about them, so they are centred
+            start, end = (edge - direction.astype(np.int64) * (length // 2) for edge in (start, end))
         return reads._replace(
             start=np.where(direction < 0, end - length, start),
             end=np.where(direction > 0, start + length, end),
@@ -154,7 +150,7 @@ class TrackFile:
             self._check_range(summary["min"], summary["max"])
             for name, size in bigwig.chroms().items():
                 found.seen.add(chrom := styled(name, layout.style))
-                if not layout.wants(chrom):
+                if not layout.wants(chrom) or next(bigwig.records(name), None) is None:
                     continue
                 found.extents[chrom] = size
                 if layout.regions is None:

@@ -95,6 +95,17 @@ def is_positive(value: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sharing(Method):
+    """A method under which experiments have a scale each, unless they are told to share one."""
+
+    shared: bool | str | None = None
+
+    def __post_init__(self) -> None:
+        valid = self.shared is None or is_flag(self.shared) or isinstance(self.shared, str)
+        self._require("shared", valid, "True, False, or a column of obs")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Matching(Method):
     """A method that can match depths."""
 

@@ -13,14 +13,14 @@ from .._stats.curve import neighbour_curve, replicate_curve
 from .._stats.loggrid import LogGrid
 from .._stats.transform import Scaled, Transform
 from .._types import Array
-from ._base import Fit, Matching, Sample, is_flag
+from ._base import Fit, Matching, Sample, Sharing
 from ._replicates import no_noise, used_columns
 
 _REACH = 5.25  # fivefold, the ratio up to which matching is shown to keep the SD flat, and a margin
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve(Matching):
+class Curve(Matching, Sharing):
     """``"curve"``: learn σ from the variance between replicates at each pooled mean. The default for tracks.
 
     A track without replicates learns from neighbouring bins instead.
@@ -36,12 +36,10 @@ class Curve(Matching):
     """
 
     name, learns_from = "curve", "replicates"
-    shared: bool | str | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        valid = self.shared is None or is_flag(self.shared) or isinstance(self.shared, str)
-        self._require("shared", valid, "True, False, or a column of obs")
+        Matching.__post_init__(self)
+        Sharing.__post_init__(self)
 
     def fit(self, sample: Sample) -> Fit:
         design, bins = sample.design, sample.data.bins

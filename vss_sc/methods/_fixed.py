@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from .._stats import shapes
 from .._stats.residuals import CentredLog
 from .._stats.transform import Scaled, Transform
-from ._base import Fit, Method, is_positive
+from ._base import Fit, Method, Sharing, is_positive
 
 
 @dataclass(frozen=True, kw_only=True)
-class NoTransform(Method):
+class NoTransform(Sharing):
     """``"none"``: the count over its size factor, x."""
 
     name, learns_from = "none", "nothing"
@@ -19,19 +19,22 @@ class NoTransform(Method):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Log1p(Method):
+class Log1p(Sharing):
     """``"log1p"``: log(1 + ax).
 
     Parameters
     ----------
     scale
         The factor a.
+    shared
+        For tracks, which rows are scaled to one depth, as for :class:`Curve`. The other fixed transforms take it too.
     """
 
     name, learns_from = "log1p", "nothing"
     scale: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._require("scale", is_positive(self.scale), "a positive number")
 
     def transform(self, fit: Fit, group: str) -> Transform:
@@ -39,7 +42,7 @@ class Log1p(Method):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asinh(Method):
+class Asinh(Sharing):
     """``"asinh"``: asinh(x)."""
 
     name, learns_from = "asinh", "nothing"
@@ -49,7 +52,7 @@ class Asinh(Method):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnscombePoisson(Method):
+class AnscombePoisson(Sharing):
     """``"anscombe_poisson"``: 2√(x + 3/8), less its value at 0."""
 
     name, learns_from = "anscombe_poisson", "nothing"

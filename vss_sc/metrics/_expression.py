@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from .._bins import integral, require_regions
 from .._compat import frame
@@ -57,12 +58,16 @@ def expression_r2(
             f"Only {usable.sum()} genes with expression lie in the segmentation, and {_FEWEST_GENES} are needed. "
             f"Check that it names chromosomes as the genes do ({listing(table['chrom'].unique(), 3)})."
         )
+    if np.ptp(expression[usable]) == 0:
+        raise ValueError(
+            f"{expression_key!r} is the same for every gene, so there is nothing to predict. Check expression_key."
+        )
     features, target = pd.get_dummies(states[usable]).to_numpy(np.float32), np.arcsinh(expression[usable])
     seed = int(np.random.default_rng(rng).integers(2**31))
     trees = HistGradientBoostingRegressor(learning_rate=0.05, max_depth=3, early_stopping=False, random_state=seed)
-    return float(
-        r2_score(target, cross_val_predict(trees, features, target, cv=KFold(5, shuffle=True, random_state=seed)))
-    )
+    with threadpool_limits(1, "openmp"):  # on a table this small threads only wait, and on a busy machine for long
+        predicted = cross_val_predict(trees, features, target, cv=KFold(5, shuffle=True, random_state=seed))
+    return float(r2_score(target, predicted))
 
 
 def gene_states(
@@ -132,6 +137,8 @@ def _genes(genes: pd.DataFrame | PathLike, *more: str) -> pd.DataFrame:
         raise KeyError(f"genes lacks the columns {listing(absent)}. It has {listing(table.columns, 12)}.")
     for column in ("start", "end", *more):
         table[column] = numbers(table, column, place, whole=column not in more, complete=column not in more)
+    if (table["end"] <= table["start"]).any():
+        raise ValueError(f"{place} has genes that end before they start. Give start < end on both strands.")
     if len(odd := table["strand"][~table["strand"].isin(["+", "-"])]):
         raise ValueError(f"{place} has the strand {odd.iloc[0]!r}. Use '+' or '-'.")
     return table

@@ -141,5 +141,5 @@ def replicated(data: Data, experiment_key: str | None) -> dict[str, Array]:
 def assumed_sd(adata: AnnData, key: str, data: Data) -> Callable[[int], Callable[[Array], Array]]:
     """For a row, the noise that its transform assumes."""
     model = get.model(adata, key)
-    group_of = {row: group for group, rows in applied_groups(adata, key, model, data).items() for row in rows}
+    group_of = {row: group for group, rows in applied_groups(data.obs, key, model).items() for row in rows}
     return lambda row: Model.state_of(model).transform(group_of[row]).typical_shape().sd

@@ -39,9 +39,7 @@ def draw_pooled_variance(axes: Axes, adata: AnnData, key: str, experiment: str |
         0,
     )[name].sum(axis=1)
     cells, state = pooled.Pooled.of(table[table[:, 0] >= 10]), Model.state_of(model)
-    group = next(
-        group for group, members in applied_groups(adata, key, model, tracks.data).items() if rows[0] in members
-    )
+    group = next(group for group, members in applied_groups(tracks.data.obs, key, model).items() if rows[0] in members)
     gap = cells.mean * (1 / state.fit.depths[group] - cells.inverse_depth) if group in state.fit.depths else 0
     axes.scatter(cells.mean, cells.variance + gap, color=GREY, label="between replicates", s=16, linewidths=0)
     axes.plot(

@@ -12,12 +12,13 @@ from anndata import AnnData
 
 from .. import _checks
 from .._bins import Bins, require_regions
-from .._data import DESIGN_SLOT, Data, column_of, data_of, result_keys
+from .._data import DESIGN_SLOT, Data, column_of, data_of, result_columns
 from .._design import RELATIVE_SIGNALS, is_control, signal_of
 from .._log import listing, progress
 from .._stats.enrichment import local_rate, poisson_score
 from .._stats.scan import scan
 from .._types import Array
+from ..methods._base import is_positive
 
 
 def enrichment(
@@ -39,7 +40,8 @@ def enrichment(
         Read counts or coverage, controls included.
     control_key
         The column of ``obs`` that names each track's control: a row, an experiment, or several of
-        either between commas, which are pooled. It is empty for the controls.
+        either between commas, which are pooled. It is empty for the controls. With a boolean column,
+        or if only ``is_control`` is filled in, all controls serve all other rows.
     kind
         ``"fold"`` is the signal over λ, and ``"pvalue"`` is −log₁₀ P(X > signal) for X ~ Poisson(λ).
     genome_size
@@ -60,8 +62,7 @@ def enrichment(
         values[i, bins.columns_of(chrom)] = part
     uns = {key: dict(tracks.uns[key]) for key in (DESIGN_SLOT, "chrom_sizes") if key in tracks.uns}
     obs = data.obs.iloc[rows].assign(signal=kind)
-    stale = [key + suffix for key in result_keys(tracks) for suffix in ("_model", "_size_factor")]
-    return AnnData(values, obs=obs.drop(columns=stale, errors="ignore"), var=data.var.copy(), uns=uns)
+    return AnnData(values, obs=obs.drop(columns=result_columns(tracks), errors="ignore"), var=data.var.copy(), uns=uns)
 
 
 def enriched(
@@ -70,6 +71,12 @@ def enriched(
     """The rows that have controls; and for each chromosome, each of them (by its place among them) with its values."""
     if kind not in RELATIVE_SIGNALS:
         raise ValueError(f"kind must be 'fold' or 'pvalue', not {kind!r}.")
+    if not bins.tiled:
+        raise ValueError(
+            "Depth and the local background need bins that tile the genome. Take regions from the result instead."
+        )
+    if genome_size is not None and not is_positive(genome_size):
+        raise ValueError(f"genome_size must be a positive number of bases, such as 2.7e9, not {genome_size!r}.")
     controls = _controls(data, control_key)
     found = scan(data.matrix, groups=[np.array([row]) for row in range(len(data.obs))], bins=bins, per_base=True)
     _checks.check_values(data, found, are_counts=False)
@@ -112,14 +119,17 @@ def enriched(
                 rate = local_rate(control * common / control_depth, window.start, window.end, reach)
                 rate = np.maximum(rate, common * bins.width * covered / (genome_size or covered))
                 signal = signal * (common / depth)
-                yield i, chrom, signal / rate if kind == "fold" else poisson_score(signal, rate)
+                yield i, chrom, signal / rate if kind == "fold" else poisson_score(np.floor(signal + 1e-6), rate)
 
     return list(controls), parts()
 
 
 def _controls(data: Data, key: str) -> dict[int, Array]:
     """For each row that is not a control, the rows of its controls."""
-    obs, column = data.obs, column_of(data.obs, key, "obs", "control_key")
+    obs = data.obs
+    if key == "control" and is_control(obs).any() and not obs.get(key, pd.Series()).dropna().astype(str).any():
+        key = "is_control"
+    column = column_of(obs, key, "obs", "control_key")
     if pd.api.types.is_bool_dtype(column):  # a flag: all controls serve all other rows
         flag = column.to_numpy(bool)
         if flag.all() or not flag.any():

@@ -11,12 +11,13 @@ from anndata import AnnData
 from .. import _slots, get
 from .._blocks import single_threaded_blas
 from .._compat import frame
+from .._depth import SizeFactors
 from .._design import labels
 from .._model import Model
 from .._state import State
 from .._stats import variability
 from .._types import Array
-from .._values import Values, input_of, values_of
+from .._values import Values, input_of, require_one_scale, values_of
 
 
 def variable_features(
@@ -25,6 +26,7 @@ def variable_features(
     key: str = "vss",
     model: Model | None = None,
     layer: str | None = None,
+    size_factors: SizeFactors = "auto",
     n_top: int = 2000,
     batch_key: str | None = None,
 ) -> None:
@@ -35,7 +37,7 @@ def variable_features(
 
     Parameters
     ----------
-    adata, key, model, layer
+    adata, key, model, layer, size_factors
         As for :func:`vss_sc.tl.pca`.
     n_top
         How many to choose. Columns that do not vary are never chosen.
@@ -49,7 +51,8 @@ def variable_features(
     """
     if not isinstance(n_top, int | np.integer) or n_top < 1:
         raise ValueError(f"n_top must be a positive integer, not {n_top!r}.")
-    values, state, size = _values(adata, key, model, layer)
+    values = values_of(adata, key, model, layer, size_factors)
+    values, state, size = _with_common_noise(adata, key, model, values)
     batch = (
         np.zeros(adata.n_obs, np.intp)
         if batch_key is None
@@ -81,8 +84,8 @@ def variable_features(
     _slots.write(adata, {"var": columns})
 
 
-def _values(adata: AnnData, key: str, model: Model | None, layer: str | None) -> tuple[Values, State, Array]:
-    values = values_of(adata, key, model, layer)
+def _with_common_noise(adata: AnnData, key: str, model: Model | None, values: Values) -> tuple[Values, State, Array]:
+    require_one_scale(adata, key, model, values)
     state = Model.state_of(model or get.model(adata, key))
     if state.transform(state.groups[0]).varies_by_column:
         # A gene's own dispersion has absorbed its variation, so go back to the counts and use the typical one.

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .. import _checks, _slots
 from .._blocks import Block
-from .._data import DESIGN_SLOT, data_of
+from .._data import DESIGN_SLOT, data_of, result_columns
 from .._grouping import group_cells, with_depth
 from .._memory import require_memory
 from .._stats.scan import scan
@@ -69,7 +69,12 @@ def pseudobulk(
     values, obs = with_depth(values.astype(dtype), obs)
     assert data.var is not None
     uns = {DESIGN_SLOT: recorded} | {key: adata.uns[key] for key in ["chrom_sizes"] if key in adata.uns}
-    return AnnData(values, obs=obs, var=data.var.copy(), uns=uns)
+    return AnnData(
+        values,
+        obs=obs,
+        var=data.var.drop(columns=["highly_variable", "pca_mean", *result_columns(adata)], errors="ignore"),
+        uns=uns,
+    )
 
 
 def count_fragments(adata: AnnData, *, layer: str | None = None) -> None:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from .. import _record, _slots
 from .._apply import Stabilizer, bind, require_room
 from .._compat import layer_names
-from .._data import COUNTS_LAYER, Data, Mask, data_of, mask_of, matrix_of
+from .._data import COUNTS_LAYER, Data, Mask, data_of, is_whole, mask_of, matrix_of
 from .._depth import SizeFactors
 from .._fit import fit
 from .._log import info
@@ -72,6 +72,8 @@ def vss(
         The Model, for :func:`vss_sc.get.model`.
     ``obs["vss_size_factor"]``, ``obs["vss_model"]``
         The size factors, and the Model's fingerprint.
+    ``obs["vss_curve"]``
+        Each row's curve, if the Model has several.
     ``var["vss_mean"]``, ``var["vss_dispersion"]``
         For methods with a dispersion.
     """
@@ -173,16 +175,18 @@ def _check_destination(adata: AnnData, data: Data, key: str, *, set_x: bool, cop
         raise ValueError(
             "set_x=True would overwrite the counts in the backed file. Pass copy=True, or leave set_x out."
         )
-    if (
-        set_x
-        and data.layer is None
-        and COUNTS_LAYER in layer_names(adata)
-        and not data.matrix.equals(matrix_of(adata, COUNTS_LAYER))
+    if not set_x or adata.X is None:
+        return
+    if data.layer is None:
+        if COUNTS_LAYER in layer_names(adata) and not data.matrix.equals(matrix_of(adata, COUNTS_LAYER)):
+            raise ValueError(
+                f"set_x=True keeps X as layers[{COUNTS_LAYER!r}], but different data has that name. Rename it, or pass "
+                f"layer={COUNTS_LAYER!r}."
+            )
+    elif is_whole(x := matrix_of(adata, None)) and not any(
+        x.equals(matrix_of(adata, name)) for name in layer_names(adata)
     ):
-        raise ValueError(
-            f"set_x=True keeps X as layers[{COUNTS_LAYER!r}], but different data has that name. Rename it, or pass "
-            f"layer={COUNTS_LAYER!r}."
-        )
+        raise ValueError("set_x=True would overwrite the counts in X, which no layer holds. Keep them in one first.")
 
 
 def _store(
@@ -195,11 +199,10 @@ def _store(
     if set_x and source is None:
         layers[COUNTS_LAYER], source = adata.X, COUNTS_LAYER
     record = _record.to_record(state, model.fingerprint)
-    # An earlier set_x under this key still holds, unless X is counts again.
-    record["set_x"] = set_x or (source == COUNTS_LAYER and bool(adata.uns.get(key, {}).get("set_x", False)))
+    earlier = adata.uns.get(key, {})
+    record["set_x"] = set_x or bool(earlier.get("set_x", False) and earlier.get("layer") == source)
     if source is not None:
         record["layer"] = source
-    record["applied"] = np.array(stabilizer.group_names, dtype=object)
     var: dict[str, Any] = {f"{key}_mean": None, f"{key}_dispersion": None}
     if (typical := model.dispersion) is not None:
         fitted = state.fit.columns
@@ -208,7 +211,11 @@ def _store(
             stabilizer.column
         ]
     fingerprint = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), pd.Index([model.fingerprint], dtype=object))
-    obs = {f"{key}_size_factor": stabilizer.size.copy(), f"{key}_model": fingerprint}
+    obs = {f"{key}_size_factor": stabilizer.size.copy(), f"{key}_model": fingerprint, f"{key}_curve": None}
+    if len(state.groups) > 1:
+        obs[f"{key}_curve"] = pd.Categorical.from_codes(
+            stabilizer.group, pd.Index(stabilizer.group_names, dtype=object)
+        )
     _slots.write(
         adata,
         {"obs": obs, "var": var, "uns": {key: record}, "layers": layers},

@@ -71,8 +71,8 @@ def compare(
     and whether it is ``recommended``. Several are, where there is no clear difference. The verdict in
     words is ``table.attrs["recommendation"]``. Table, verdict and what the plots need go to ``uns["vss_compare"]``.
     """
-    _slots.check_key(key_added)
     data = data_of(adata, layer)
+    _slots.check_free(adata, key_added)
     table, record = compare_data(data, methods, experiment_key, label_key, size_factors, n_seeds, rng)
     _slots.write(adata, {"uns": {key_added: record}})
     return table
@@ -105,6 +105,8 @@ def compare_data(
             table[metric], table[f"{metric}_sd"] = by_method[metric].mean(), by_method[metric].std()
     table["seconds"] = by_method["seconds"].min()
     best, verdict = recommend(table)
+    if data.recorded.get("artificial", False):
+        verdict += " The replicates are artificial, so this judges sampling noise only."
     table["recommended"] = table.index.isin(best)
     info(verdict)
     record |= {"table": table.copy(), "recommendation": verdict}
@@ -126,5 +128,7 @@ def _labelled(
 
 def _label(method: Method) -> str:
     defaults = type(method)().params
-    changed = ", ".join(f"{name}={value}" for name, value in method.params.items() if defaults.get(name) != value)
+    changed = ", ".join(
+        f"{name}={value}" for name, value in method.params.items() if repr(defaults.get(name)) != repr(value)
+    )
     return f"{method.name}({changed})" if changed else method.name

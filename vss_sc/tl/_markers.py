@@ -14,7 +14,7 @@ from .._blocks import Block
 from .._data import Mask, column_of, mask_of
 from .._stats.scan import scaled_powers, scan
 from .._types import Array
-from .._values import input_of, stored
+from .._values import input_of, require_one_scale, stored
 
 
 def rank_genes_groups(
@@ -22,6 +22,7 @@ def rank_genes_groups(
     groupby: str,
     *,
     key: str = "vss",
+    layer: str | None = None,
     mask_var: Mask = None,
     key_added: str = "rank_genes_groups",
     **kwargs: Any,
@@ -39,6 +40,8 @@ def rank_genes_groups(
         The column of ``obs`` with the groups.
     key
         The stabilized layer.
+    layer
+        Where the counts are, if they have moved since.
     mask_var, key_added, **kwargs
         As in scanpy, such as ``method="wilcoxon"``, ``groups`` or ``reference``.
 
@@ -46,11 +49,12 @@ def rank_genes_groups(
     -------
     Nothing. Writes ``uns["rank_genes_groups"]``, for ``sc.get.rank_genes_groups_df`` and scanpy's plots.
     """
-    _slots.check_key(key_added)
-    if refused := {"layer", "use_raw", "copy"} & {name for name, value in kwargs.items() if value}:
+    if refused := {"use_raw", "copy"} & {name for name, value in kwargs.items() if value}:
         raise TypeError(f"{sorted(refused)} cannot be passed: the test runs in place, on the layer key={key!r}.")
     stored(adata, key)
-    data = input_of(adata, key)
+    require_one_scale(adata, key)
+    _slots.check_free(adata, key_added)
+    data = input_of(adata, key, layer)
     if not data.names.is_unique:
         raise ValueError("Markers are listed by name, but some names repeat. Call adata.var_names_make_unique().")
     _checks.check_values(data, scan(data.matrix), are_counts=True)
@@ -89,4 +93,4 @@ def rank_genes_groups(
         fold = np.log2((mean([names.index(name)]) + 1e-9) / (mean(others) + 1e-9))
         folds[name] = fold[data.names.get_indexer(result["names"][name])].astype(np.float32)
     result["logfoldchanges"] = pd.DataFrame(folds).to_records(index=False)
-    _slots.write(adata, {"uns": {key_added: result}, "obs": {groupby: group.array}})
+    _slots.write(adata, {"uns": {key_added: result}})

@@ -8,16 +8,15 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _slots, get
-from .._apply import bind
 from .._blocks import single_threaded_blas
 from .._compat import frame, pca_params
-from .._data import Data, Mask, data_of, mask_of, positions, require_anndata
+from .._data import Mask, data_of, mask_of, positions, require_anndata
 from .._depth import SizeFactors
 from .._log import info, listing, warn
 from .._model import Model
 from .._stats import pca as solver
 from .._types import Array, Seed
-from .._values import Values, applied_groups, values_of
+from .._values import Values, require_one_scale, values_of
 
 
 def pca(
@@ -26,6 +25,7 @@ def pca(
     key: str = "vss",
     model: Model | None = None,
     layer: str | None = None,
+    size_factors: SizeFactors = "auto",
     n_comps: int | None = None,
     mask_var: Mask | EllipsisType = ...,
     key_added: str | None = None,
@@ -41,8 +41,8 @@ def pca(
         The stabilized layer.
     model
         Transform the counts on the fly instead, with no layer. This is the way for ``"pearson"`` and ``"clr"``.
-    layer
-        Where the counts for ``model`` are, if not in ``X``.
+    layer, size_factors
+        With ``model``, as in :func:`vss_sc.pp.vss_apply`.
     n_comps
         How many components: by default 50, or as many as there are.
     mask_var
@@ -58,10 +58,10 @@ def pca(
     Nothing. Writes scanpy's slots, ``obsm["X_pca"]``, ``varm["PCs"]`` and ``uns["pca"]``, and for
     :func:`project` the column means in ``var["pca_mean"]``.
     """
-    values = values_of(adata, key, model, layer)
-    _require_one_curve(adata, key, model, values)
+    values = values_of(adata, key, model, layer, size_factors)
+    require_one_scale(adata, key, model, values)
     scores_key, loadings_key, uns_key = ("X_pca", "PCs", "pca") if key_added is None else (key_added,) * 3
-    _slots.check_key(uns_key)
+    _slots.check_free(adata, uns_key)
     if isinstance(mask_var, EllipsisType):
         mask_var = "highly_variable" if "highly_variable" in adata.var.columns else None
     mask = mask_of(mask_var, frame(adata.var), "var")
@@ -107,21 +107,6 @@ def _solve(values: Values, used: Array, n_comps: int | None, rng: Seed) -> solve
             f"n_comps={n_comps} is not possible: {shape[0]:,} rows by {shape[1]:,} columns allow 1 to {most}."
         )
     return solver.pca(values.operand(used), n_comps or min(most, 50), np.random.default_rng(rng))
-
-
-def _require_one_curve(adata: AnnData, key: str, model: Model | None, values: Values) -> None:
-    if values.stabilizer is not None:
-        curves = values.stabilizer.group_names
-    elif len(adata.uns.get(key, {}).get("applied", [])) > 1:
-        model = get.model(adata, key)
-        curves = list(applied_groups(adata, key, model, Data(values.matrix, frame(adata.obs), None, key)))
-    else:
-        return
-    if len(curves) > 1 and Model.state_of(model).fit.curves:
-        raise ValueError(
-            f"The rows took different curves ({listing(curves)}), so their values are in different units. "
-            "Fit 'curve' with shared=True (or shared='mark', then take one mark), and leave controls out."
-        )
 
 
 def project(
@@ -173,7 +158,7 @@ def project(
             f"The query lacks {in_pca.sum() - shared.sum():,} of the PCA's {in_pca.sum():,} columns; they are taken at "
             "the reference's mean."
         )
-    values = Values(data.matrix, bind(Model.state_of(model), data, size_factors=size_factors))
+    values = values_of(query, key, model, layer, size_factors)
     centred = solver.Centred(values.operand(shared), var["pca_mean"].to_numpy()[position[shared]])
     with single_threaded_blas():
         scores = centred.times(np.asarray(reference.varm["PCs"], np.float32)[position[shared]])

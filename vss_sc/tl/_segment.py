@@ -61,7 +61,9 @@ def segment(
     and ``transitions``, and how training ended.
     """
     matrix = data_of(tracks, None).matrix if key is None else stored(tracks, key)
-    _slots.check_key(key_added)
+    _slots.check_free(tracks, key_added)
+    if key_added in ("chrom", "start", "end"):
+        raise ValueError(f"key_added={key_added!r} would overwrite the bins' coordinates. Choose another key.")
     if not isinstance(n_states, int | np.integer) or not 2 <= n_states <= 100:
         raise ValueError(f"n_states must be an integer from 2 to 100, not {n_states!r}.")
     bins, marks = require_regions(frame(tracks.var), "Segmentation"), _marks(tracks, key, groupby)
