@@ -116,15 +116,15 @@ def macs():
     where = {"chrom_sizes": folder / "hg38.chrom.sizes", "chroms": "chr19"}
     for i in (1, 2):
         files = [folder / f"{kind}{i}.tagAlign.gz" for kind in ("rep", "ctl")]
+        sheet = pd.DataFrame({"path": files, "experiment": ["CEBPB", "input"], "control": ["input", None]})
         with tempfile.TemporaryDirectory() as work:
             run = functools.partial(subprocess.run, cwd=work, check=True, capture_output=True)
             options = "-f BED -g 58617616 --nomodel --extsize 150 --keep-dup all -B -n m"
             run(["macs3", "callpeak", "-t", files[0], "-c", files[1], *options.split()])
             options = "-t m_treat_pileup.bdg -c m_control_lambda.bdg -m FE ppois -o fold.bdg pvalue.bdg"
             run(["macs3", "bdgcmp", *options.split()])
-            for bin_size in (25, 200):
-                ours = vs.io.read_tracks(files, bin_size=bin_size, count="coverage", fragment_length=150, **where)
-                ours.obs["control"] = [ours.obs_names[1], ""]
+            for bin_size in (25, 200, 1000):
+                ours = vs.io.read_tracks(sheet, bin_size=bin_size, count="coverage", fragment_length=150, **where)
                 rows[f"rep{i}, {bin_size} bp"] = {
                     kind: np.corrcoef(
                         vs.pp.enrichment(ours, kind=kind).X[0],

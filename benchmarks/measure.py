@@ -46,10 +46,10 @@ def cost(call):
 
 
 def best(call, first):
-    """The quickest of three more runs; or of one, if they take over 3 s; or the first, if it took over 20 s."""
-    if first.seconds > 20:
+    """The quickest of two more runs; or of one, if they take over 3 s; or the first, if it took over 8 s."""
+    if first.seconds > 8:
         return first
-    return min((cost(call) for _ in range(3 if first.seconds < 3 else 1)), key=lambda run: run.seconds)
+    return min((cost(call) for _ in range(2 if first.seconds < 3 else 1)), key=lambda run: run.seconds)
 
 
 def command(*arguments, **options):
