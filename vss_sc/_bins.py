@@ -113,11 +113,7 @@ class Regions(Bins):
         start, end = (pa.array(edge).cast(pa.string()) for edge in (self.start, self.end))
         chrom = pa.array([f"{name}:" for name in self.chroms], pa.string()).take(self.code)
         names = pc.binary_join_element_wise(chrom, start, "-", end, "")
-        columns = {
-            "chrom": pd.Categorical.from_codes(self.code, self.chroms),
-            "start": self.start,
-            "end": self.end,
-        }
+        columns = {"chrom": pd.Categorical.from_codes(self.code, self.chroms), "start": self.start, "end": self.end}
         return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)), copy=False)
 
 

@@ -47,8 +47,5 @@ def writable_strings() -> Any:
 
 def pca_params(mask_var: Any) -> dict[str, Any]:
     """PCA's ``params`` as ``sc.tl.ingest`` reads them: by ``use_highly_variable`` before 1.13, then by ``mask_var``."""
-    params = {
-        "zero_center": True,
-        "use_highly_variable": isinstance(mask_var, str) and mask_var == "highly_variable",
-    }
+    params = {"zero_center": True, "use_highly_variable": isinstance(mask_var, str) and mask_var == "highly_variable"}
     return params if mask_var is None else params | {"mask_var": mask_var}

@@ -129,11 +129,7 @@ class Model:
         _record.write(self._state, path)
 
     def _call(
-        self,
-        values: ArrayLike,
-        size_factor: ArrayLike,
-        experiment: str | None,
-        gene: str | Sequence[str] | None,
+        self, values: ArrayLike, size_factor: ArrayLike, experiment: str | None, gene: str | Sequence[str] | None
     ) -> tuple[Transform, tuple[Array, Array, Array | None]]:
         state, column = self._state, None
         transform = state.transform(state.group_named(experiment))

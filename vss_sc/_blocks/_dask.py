@@ -138,12 +138,7 @@ def _summarize(work: list[Callable[[Block], S]], chunk: Any, row: int, column: i
 
 
 def _fill(
-    chunk: Any,
-    fill: list[Fill],
-    corners: list[list[int]],
-    dtype: Any,
-    dense: bool,
-    block_id: tuple[int, int] = (0, 0),
+    chunk: Any, fill: list[Fill], corners: list[list[int]], dtype: Any, dense: bool, block_id: tuple[int, int] = (0, 0)
 ) -> Any:
     block = Block.of(chunk, corners[0][block_id[0]], corners[1][block_id[1]])
     dense = dense or block.indices is None

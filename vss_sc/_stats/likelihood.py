@@ -35,15 +35,7 @@ class Likelihood:
 
         def work(start: int) -> None:
             part = slice(start, start + _GENES_A_TASK)
-            _slopes(
-                *self.summary[:-1],
-                genes[part],
-                dispersion[part],
-                cox_reid,
-                self.least_mean,
-                self.mean,
-                out[part],
-            )
+            _slopes(*self.summary[:-1], genes[part], dispersion[part], cox_reid, self.least_mean, self.mean, out[part])
 
         for _ in in_threads(work, range(0, len(genes), _GENES_A_TASK)):
             pass

@@ -63,13 +63,7 @@ def predictive_gain(seen: Block, unseen: Block, neighbours: Array) -> float:
 
 @kernel
 def _pooled(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    neighbours: Array,
-    columns: Array,
-    starts: Array,
-    n_columns: int,
+    data: Array, indices: Array, indptr: Array, neighbours: Array, columns: Array, starts: Array, n_columns: int
 ) -> Array:
     """The sum of each row's neighbours, at that row's own ``columns``."""
     found, pool = np.zeros(len(columns)), np.zeros(n_columns, np.float32)

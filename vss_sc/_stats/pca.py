@@ -57,11 +57,7 @@ def pca(operand: Operand, n_comps: int, rng: np.random.Generator, tolerance: flo
     variance = np.einsum("ik,ik->k", scores, scores, dtype=np.float64) / (n_rows - 1)
     order = np.argsort(-variance, kind="stable")
     return Components(
-        scores.take(order, 1),
-        loadings.take(order, 1),
-        moments.mean[0],
-        variance[order],
-        float(moments.variance.sum()),
+        scores.take(order, 1), loadings.take(order, 1), moments.mean[0], variance[order], float(moments.variance.sum())
     )
 
 

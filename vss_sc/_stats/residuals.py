@@ -81,14 +81,7 @@ class PearsonResiduals(DenseTransform):
         return replace(self, mean=mean, dispersion=np.interp(mean, self.mean[known], self.dispersion[known]))
 
     def fill(self, block: Block, size: Array, column: Array, out: Array) -> None:
-        _residuals(
-            block.dense(),
-            size,
-            self.mean[column],
-            self.dispersion[column],
-            self.clip,
-            out.reshape(block.shape),
-        )
+        _residuals(block.dense(), size, self.mean[column], self.dispersion[column], self.clip, out.reshape(block.shape))
 
     def splitter(self, size: Array, column: Array, position: Array | None) -> tuple[Splitter, Array]:
         if position is not None:

@@ -143,10 +143,7 @@ def _column_sums(block: Block, rows: Array, n_columns: int, logs: bool) -> Array
     terms = [data]
     if logs:
         positive = data > 0
-        terms += [
-            np.log(data, out=np.zeros(len(data)), where=positive, dtype=np.float64),
-            positive.astype(np.float64),
-        ]
+        terms += [np.log(data, out=np.zeros(len(data)), where=positive, dtype=np.float64), positive.astype(np.float64)]
     sums = np.zeros((len(terms), n_columns))
     for term, out in zip(terms, sums, strict=True):
         _add_to_columns(term, indices, indptr, rows.astype(np.float64), out[block.columns])

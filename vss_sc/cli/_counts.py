@@ -139,12 +139,7 @@ def compare(
     if len(files) == 1 and holds_counts(files[0]):
         adata = read_counts(files[0])
         table = tl.compare(
-            adata,
-            methods,
-            experiment_key=experiment_key,
-            label_key=label_key,
-            layer=layer,
-            size_factors=size_factors,
+            adata, methods, experiment_key=experiment_key, label_key=label_key, layer=layer, size_factors=size_factors
         )
         if output is not None:
             pl.report(adata, output)

@@ -101,32 +101,22 @@ reading = _together(
         help="What files of signal hold, if not coverage.",
     ),
     click.option(
-        "--enrichment",
-        type=click.Choice(["fold", "pvalue"]),
-        help="First express tracks against the sheet's controls.",
+        "--enrichment", type=click.Choice(["fold", "pvalue"]), help="First express tracks against the sheet's controls."
     ),
     click.option("--chroms", callback=comma_list, help="The chromosomes to read, between commas."),
     click.option("--chrom-sizes", type=EXISTING, help="Lengths, for formats that carry none."),
     click.option(
-        "--chrom-style",
-        "style",
-        type=click.Choice(["ucsc", "ensembl"]),
-        help="Rename chromosomes as chr1, or as 1.",
+        "--chrom-style", "style", type=click.Choice(["ucsc", "ensembl"]), help="Rename chromosomes as chr1, or as 1."
     ),
     click.option("--blacklist", type=EXISTING, help="A BED file of regions to leave out."),
 )
 writing = _together(
     click.option("-o", "--output", type=NEW, required=True, help="The folder to write to."),
     click.option(
-        "--format",
-        type=click.Choice(["bigwig", "bedgraph"]),
-        default="bigwig",
-        help="The format of the tracks.",
+        "--format", type=click.Choice(["bigwig", "bedgraph"]), default="bigwig", help="The format of the tracks."
     ),
     click.option(
-        "--average",
-        metavar="COLUMN",
-        help="Write the mean of the tracks that share this column, such as experiment.",
+        "--average", metavar="COLUMN", help="Write the mean of the tracks that share this column, such as experiment."
     ),
     force,
 )

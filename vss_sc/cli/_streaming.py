@@ -81,8 +81,7 @@ def streamed(files: tuple[Path, ...], near: Path, reading: dict[str, Any]) -> It
         if signal is not None:
             counts.obs["signal"] = signal
         yield Streamed(
-            Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=counts.uns[DESIGN_SLOT]),
-            {},
+            Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=counts.uns[DESIGN_SLOT]), {}
         )
         return
     if reading["bin_size"] is None and reading["regions"] is None:

@@ -59,11 +59,7 @@ def simulate_counts(
         [sparse.csr_matrix(_draw(size[rows, None] * profile[label[rows]], dispersion, rng)) for rows in bands]
     )
     obs = {"label": pd.Categorical([f"type{i}" for i in label]), "true_size_factor": size}
-    var = {
-        "true_mean": base,
-        "true_dispersion": np.full(n_genes, dispersion, float),
-        "is_marker": marker.any(axis=0),
-    }
+    var = {"true_mean": base, "true_dispersion": np.full(n_genes, dispersion, float), "is_marker": marker.any(axis=0)}
     return AnnData(
         counts,
         obs=pd.DataFrame(obs, index=[f"cell{i}" for i in range(n_cells)]),

@@ -52,12 +52,7 @@ class Binner:
         spans = [(start, end)] if points is None else [(point, point + 1) for point in points]
         for a, b in spans:
             self._add(
-                chrom,
-                a.clip(0, size - 1),
-                b.clip(1, size),
-                row,
-                np.ones(len(a), self.dtype),
-                count == "coverage",
+                chrom, a.clip(0, size - 1), b.clip(1, size), row, np.ones(len(a), self.dtype), count == "coverage"
             )
 
     def add_signal(self, signal: Intervals) -> None:

@@ -100,10 +100,7 @@ def read_fragments(
         return _read(samples[i], layout, "midpoint" if count == "fragments" else "insertions")
 
     results = in_processes(
-        read_one,
-        len(samples),
-        "reading files",
-        worthwhile=sum(s.path.stat().st_size for s in samples) > 2**23,
+        read_one, len(samples), "reading files", worthwhile=sum(s.path.stat().st_size for s in samples) > 2**23
     )
     pairs = [*zip(samples, results, strict=True)]
     extents = layout.joined({sample.path: Found(binner.extents, binner.seen) for sample, (binner, _) in pairs})
@@ -114,9 +111,7 @@ def read_fragments(
             )
     bins = layout.bins(extents)
     require_memory(
-        4 * len(obs) * len(bins),
-        f"A matrix of {len(obs)} groups by {len(bins):,} bins",
-        "Use a larger bin_size.",
+        4 * len(obs) * len(bins), f"A matrix of {len(obs)} groups by {len(bins):,} bins", "Use a larger bin_size."
     )
     values, masked = np.zeros((len(obs), len(bins)), np.float32), np.zeros(len(bins), bool)
     for chrom in bins.chroms:
@@ -171,11 +166,7 @@ def _named(files: PathLike | Sequence[PathLike] | Mapping[str, PathLike]) -> dic
     # Cell Ranger calls every file fragments.tsv.gz, in <sample>/outs.
     folders = (path.resolve().parents[path.parent.name == "outs"].name for path in paths)
     return dict(
-        zip(
-            unique_names(stem or folder for stem, folder in zip(stems, folders, strict=True)),
-            paths,
-            strict=True,
-        )
+        zip(unique_names(stem or folder for stem, folder in zip(stems, folders, strict=True)), paths, strict=True)
     )
 
 
@@ -192,10 +183,7 @@ def _cells(
     if isinstance(cells, AnnData | pd.DataFrame):
         table = frame(cells.obs) if isinstance(cells, AnnData) else cells
     else:
-        required = [
-            *([groupby] if isinstance(groupby, str) else groupby),
-            *filter(None, (sample_key, barcode_key)),
-        ]
+        required = [*([groupby] if isinstance(groupby, str) else groupby), *filter(None, (sample_key, barcode_key))]
         table = read_table(existing(cells), required, ["barcode"])
         table = table.set_index(table.columns[0], drop=False).replace(
             dict.fromkeys(required, "NA"), np.nan

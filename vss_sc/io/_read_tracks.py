@@ -197,10 +197,7 @@ class Plan:
             return files[i].read(layout, keep), pieces
 
         results = in_processes(
-            read_one,
-            len(files),
-            "reading files",
-            worthwhile=sum(f.path.stat().st_size for f in files) > 2**23,
+            read_one, len(files), "reading files", worthwhile=sum(f.path.stat().st_size for f in files) > 2**23
         )
         findings = {file.path: found for file, (found, _) in zip(files, results, strict=True)}
         extents = layout.joined(findings)
@@ -225,10 +222,7 @@ class Plan:
             columns = bins.columns_of(chrom)
             if not len(window := bins.window(columns)):
                 continue
-            width, masked = (
-                window.end - window.start,
-                self.layout.blacklisted(chrom, window.start, window.end),
-            )
+            width, masked = (window.end - window.start, self.layout.blacklisted(chrom, window.start, window.end))
             for i, file in enumerate(self.files):
                 if (piece := pieces[i].get(chrom)) is not None:
                     row = fitted(np.load(piece), len(window))[0] / (width if file.by_base else 1)

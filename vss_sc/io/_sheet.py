@@ -124,10 +124,7 @@ def _with_controls(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFram
                     )
                 found = [unique_names([*sheet.index, stem_of(path)])[-1]]
                 sheet = pd.concat(
-                    [
-                        sheet,
-                        pd.DataFrame({"path": str(path), "experiment": found, "is_control": True}, index=found),
-                    ]
+                    [sheet, pd.DataFrame({"path": str(path), "experiment": found, "is_control": True}, index=found)]
                 )
                 if "fragment_length" in sheet:
                     sheet.loc[found, "fragment_length"] = sheet.loc[row, "fragment_length"]

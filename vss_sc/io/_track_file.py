@@ -116,8 +116,7 @@ class TrackFile:
         if self.is_control:  # as in MACS: a control's reads show the background about them, so they are centred
             start, end = (edge - direction.astype(np.int64) * (length // 2) for edge in (start, end))
         return reads._replace(
-            start=np.where(direction < 0, end - length, start),
-            end=np.where(direction > 0, start + length, end),
+            start=np.where(direction < 0, end - length, start), end=np.where(direction > 0, start + length, end)
         )
 
     def _check_signal(self, signal: Intervals, last: dict[str, tuple[int, int]]) -> None:

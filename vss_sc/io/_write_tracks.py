@@ -74,11 +74,7 @@ def write_tracks(
     bins = require_regions(frame(tracks.var), "Writing tracks")
     known = tracks.uns.get("chrom_sizes", {})
     sizes = read_sizes(chrom_sizes) or dict(
-        zip(
-            map(str, np.asarray(known.get("chrom", []))),
-            np.asarray(known.get("size", [])).tolist(),
-            strict=True,
-        )
+        zip(map(str, np.asarray(known.get("chrom", []))), np.asarray(known.get("size", [])).tolist(), strict=True)
     )
     if chrom_sizes is not None and (absent := [c for c in bins.chroms if c not in sizes and len(bins.columns_of(c))]):
         raise ValueError(

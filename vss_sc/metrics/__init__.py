@@ -1,13 +1,6 @@
 """Measures of how well a transform suits the data."""
 
-from ._cells import (
-    depth_leakage,
-    embedding_agreement,
-    heldout_gain,
-    label_purity,
-    mean_sd,
-    neighbor_consistency,
-)
+from ._cells import depth_leakage, embedding_agreement, heldout_gain, label_purity, mean_sd, neighbor_consistency
 from ._expression import expression_r2, gene_states
 from ._replicates import log_likelihood, sd_spread, variance_instability
 

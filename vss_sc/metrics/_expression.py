@@ -97,8 +97,7 @@ def gene_states(
         for i in range(n)
     ]
     return pd.DataFrame(
-        {name: pd.Categorical.from_codes(code[:, i], state.categories) for i, name in enumerate(names)},
-        table.index,
+        {name: pd.Categorical.from_codes(code[:, i], state.categories) for i, name in enumerate(names)}, table.index
     )
 
 

@@ -50,12 +50,7 @@ def variance_instability(
 
 
 def log_likelihood(
-    adata: AnnData,
-    key: str = "vss",
-    *,
-    experiment_key: str | None = None,
-    mask_var: Mask = None,
-    rescale: bool = False,
+    adata: AnnData, key: str = "vss", *, experiment_key: str | None = None, mask_var: Mask = None, rescale: bool = False
 ) -> pd.Series[float]:
     """Bayat and Libbrecht's quality of fit (their section 2.6), for each position. Higher is better.
 

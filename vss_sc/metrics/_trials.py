@@ -53,10 +53,7 @@ class Cells:
         _checks.check_complete(drawn, found, "the cell metrics")
         _checks.check_one_assay(data)
         assert found.column_total is not None
-        rows, counts = (
-            rows[found.depth > 0],
-            counts[found.depth > 0][:, found.column_total > 0].astype(np.float32),
-        )
+        rows, counts = (rows[found.depth > 0], counts[found.depth > 0][:, found.column_total > 0].astype(np.float32))
         if len(rows) < _FEWEST_CELLS or counts.shape[1] < 4:
             raise ValueError(
                 f"The cell metrics need {_FEWEST_CELLS} non-empty cells and 4 expressed genes, but there are "

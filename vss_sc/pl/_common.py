@@ -18,12 +18,7 @@ GREY, ACCENT = "0.55", "#d62728"
 
 
 def panels(
-    ax: Axes | Sequence[Axes] | None,
-    n: int,
-    *,
-    columns: int = 3,
-    size: tuple[float, float] = (3.6, 3.1),
-    **shared: Any,
+    ax: Axes | Sequence[Axes] | None, n: int, *, columns: int = 3, size: tuple[float, float] = (3.6, 3.1), **shared: Any
 ) -> list[Axes]:
     """The axes given, or a new figure of ``n``."""
     if ax is not None:
@@ -34,12 +29,7 @@ def panels(
     columns = min(columns, n)
     rows = -(-n // columns)
     _, grid = plt.subplots(
-        rows,
-        columns,
-        figsize=(size[0] * columns, size[1] * rows),
-        layout="constrained",
-        squeeze=False,
-        **shared,
+        rows, columns, figsize=(size[0] * columns, size[1] * rows), layout="constrained", squeeze=False, **shared
     )
     for spare in grid.flat[n:]:
         spare.remove()

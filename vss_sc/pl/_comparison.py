@@ -76,10 +76,7 @@ def pca(
     color = color or str(record.get("label_key", "depth"))
     return finish(
         draw_pca(
-            record,
-            None if color == "depth" else colouring(adata, record, color),
-            adata.uns.get(f"{color}_colors"),
-            ax,
+            record, None if color == "depth" else colouring(adata, record, color), adata.uns.get(f"{color}_colors"), ax
         ),
         show,
     )
@@ -97,10 +94,7 @@ def colouring(adata: AnnData, record: dict[str, Any], color: str) -> pd.Series[A
 
 
 def draw_pca(
-    record: dict[str, Any],
-    values: pd.Series[Any] | None,
-    colours: Any = None,
-    ax: Sequence[Axes] | None = None,
+    record: dict[str, Any], values: pd.Series[Any] | None, colours: Any = None, ax: Sequence[Axes] | None = None
 ) -> list[Axes]:
     """A panel for each method, coloured by ``values`` or else by depth."""
     names, handles = record["table"].index, []
@@ -129,10 +123,7 @@ def draw_pca(
     figure = all_axes[0].figure
     if not handles:
         figure.colorbar(
-            points,
-            ax=all_axes,
-            shrink=0.6,
-            label="counts in the cell" if values is None else literal(values.name),
+            points, ax=all_axes, shrink=0.6, label="counts in the cell" if values is None else literal(values.name)
         )
     elif len(handles) <= 40:
         place: dict[str, Any] = (
@@ -172,11 +163,7 @@ def draw_levels(record: dict[str, Any], ax: Sequence[Axes] | None = None) -> lis
                 label=literal(name),
             )
         axes.set(
-            title=literal(experiment),
-            xscale="log",
-            yscale="log",
-            xlabel="mean signal",
-            ylabel="relative noise SD",
+            title=literal(experiment), xscale="log", yscale="log", xlabel="mean signal", ylabel="relative noise SD"
         )
         for axis in (axes.xaxis, axes.yaxis):
             axis.set(

@@ -20,12 +20,7 @@ from ._tracks import draw_pooled_variance
 
 
 def mean_variance(
-    adata: AnnData,
-    key: str = "vss",
-    *,
-    experiment: str | None = None,
-    ax: Axes | None = None,
-    show: bool | None = None,
+    adata: AnnData, key: str = "vss", *, experiment: str | None = None, ax: Axes | None = None, show: bool | None = None
 ) -> Any:
     """Mean against variance before the transform, with the fitted curve.
 
@@ -82,8 +77,7 @@ def mean_sd(
         return finish(draw_compared_mean_sd(comparison_of(adata, key, "cells"), ax), show)
     tables = {name: metrics.mean_sd(adata, name) for name in ([key] if isinstance(key, str) else key)}
     return finish(
-        _draw_mean_sd({name: (t["mean"].to_numpy(), t["sd"].to_numpy()) for name, t in tables.items()}, ax),
-        show,
+        _draw_mean_sd({name: (t["mean"].to_numpy(), t["sd"].to_numpy()) for name, t in tables.items()}, ax), show
     )
 
 

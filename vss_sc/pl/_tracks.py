@@ -42,12 +42,7 @@ def draw_pooled_variance(axes: Axes, adata: AnnData, key: str, experiment: str |
     group = next(group for group, members in applied_groups(tracks.data.obs, key, model).items() if rows[0] in members)
     gap = cells.mean * (1 / state.fit.depths[group] - cells.inverse_depth) if group in state.fit.depths else 0
     axes.scatter(cells.mean, cells.variance + gap, color=GREY, label="between replicates", s=16, linewidths=0)
-    axes.plot(
-        cells.mean,
-        state.transform(group).typical_shape().sd(cells.mean) ** 2,
-        color=ACCENT,
-        label=model.method,
-    )
+    axes.plot(cells.mean, state.transform(group).typical_shape().sd(cells.mean) ** 2, color=ACCENT, label=model.method)
     axes.set(title=literal(name), xlabel="pooled mean of the replicates", ylabel="variance")
 
 
@@ -94,12 +89,7 @@ def instability(
     for layer, colour in zip(keys, palette(len(keys)), strict=True):
         ((name, v),) = Replicates.of(adata, layer, None, None).only(experiment).squared_differences().items()
         axes.plot(
-            (np.arange(len(v)) + 0.5) / len(v),
-            v,
-            color=colour,
-            linewidth=1,
-            label=literal(layer),
-            rasterized=True,
+            (np.arange(len(v)) + 0.5) / len(v), v, color=colour, linewidth=1, label=literal(layer), rasterized=True
         )
     axes.set(
         title=literal(name),
@@ -112,12 +102,7 @@ def instability(
 
 
 def region(
-    adata: AnnData,
-    region: str,
-    key: str = "vss",
-    *,
-    ax: Sequence[Axes] | None = None,
-    show: bool | None = None,
+    adata: AnnData, region: str, key: str = "vss", *, ax: Sequence[Axes] | None = None, show: bool | None = None
 ) -> Any:
     """All rows over a region such as ``"chr1:100,000-150,000"``, before and after.
 

@@ -156,11 +156,7 @@ def _controls(data: Data, key: str) -> dict[int, Array]:
             )
         if names and row not in (own := np.unique(np.concatenate([named(name) for name in names]))):
             controls[row] = own
-    accounted = {
-        *controls,
-        *np.flatnonzero(is_control(obs)),
-        *(row for own in controls.values() for row in own),
-    }
+    accounted = {*controls, *np.flatnonzero(is_control(obs)), *(row for own in controls.values() for row in own)}
     if (without := [name for row, name in enumerate(obs.index) if row not in accounted]) or not controls:
         raise ValueError(
             f"obs[{key!r}] names no control for {listing(without or obs.index)}. Name one, or drop those rows."

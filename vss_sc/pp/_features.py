@@ -75,12 +75,7 @@ def variable_features(
     varies = np.flatnonzero(variance > 0)
     chosen = np.zeros(adata.n_vars, bool)
     chosen[varies[np.argsort(-score[varies].astype(np.float32), kind="stable")[:n_top]]] = True
-    columns = {
-        "highly_variable": chosen,
-        f"{key}_variance": variance,
-        f"{key}_noise": noise,
-        f"{key}_excess": score,
-    }
+    columns = {"highly_variable": chosen, f"{key}_variance": variance, f"{key}_noise": noise, f"{key}_excess": score}
     _slots.write(adata, {"var": columns})
 
 

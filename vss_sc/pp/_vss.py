@@ -217,9 +217,7 @@ def _store(
             stabilizer.group, pd.Index(stabilizer.group_names, dtype=object)
         )
     _slots.write(
-        adata,
-        {"obs": obs, "var": var, "uns": {key: record}, "layers": layers},
-        result.copy() if set_x else None,
+        adata, {"obs": obs, "var": var, "uns": {key: record}, "layers": layers}, result.copy() if set_x else None
     )
     info(f"added layers[{key!r}], with {model}")
     return adata if copy else None

@@ -34,12 +34,7 @@ def compare_tracks(
         start = perf_counter()
         with warnings.catch_warnings(action="ignore" if runs else None):  # what is odd about the data is said once
             _, stabilizer = fit(
-                data,
-                methods[label],
-                experiment_key=key,
-                size_factors=size_factors,
-                mask_var=masks[split],
-                alike=True,
+                data, methods[label], experiment_key=key, size_factors=size_factors, mask_var=masks[split], alike=True
             )
         assert stabilizer is not None
         layer = as_matrix(stabilizer.layer(data.matrix))
@@ -68,10 +63,7 @@ def compare_tracks(
             ]
     averaged = pd.concat(scores).groupby(["method", "experiment"], sort=False).mean().reset_index()
     tables = {"by_experiment": averaged, "levels": pd.concat(levels)}
-    return pd.DataFrame(runs), {
-        "kind": "tracks",
-        **{name: _storable(table) for name, table in tables.items()},
-    }
+    return pd.DataFrame(runs), {"kind": "tracks", **{name: _storable(table) for name, table in tables.items()}}
 
 
 def _sample(data: Data, key: str) -> Data:

@@ -72,10 +72,7 @@ def rank_genes_groups(
     result = dict(tested.uns["rank_genes_groups"])
     result["params"] = {**result["params"], "layer": key}
 
-    size, code = (
-        column_of(data.obs, f"{key}_size_factor", "obs", "key").to_numpy(np.float64),
-        group.array.codes,
-    )
+    size, code = (column_of(data.obs, f"{key}_size_factor", "obs", "key").to_numpy(np.float64), group.array.codes)
 
     def summarize(block: Block) -> dict[int, Array]:
         own = code[block.rows]

@@ -73,10 +73,7 @@ def pca(
         used[used] = ~error.columns
         found = _solve(values, used, n_comps, rng)
 
-    loadings, mean = (
-        np.zeros((adata.n_vars, found.scores.shape[1]), np.float32),
-        np.full(adata.n_vars, np.nan),
-    )
+    loadings, mean = (np.zeros((adata.n_vars, found.scores.shape[1]), np.float32), np.full(adata.n_vars, np.nan))
     loadings[used], mean[used] = found.loadings, found.mean
     params = pca_params(mask_var if isinstance(mask_var, str) else mask) | {"vss_n_columns": int(used.sum())}
     if fingerprint := (get.stored_fingerprint(adata, key) if model is None else model.fingerprint):

@@ -32,10 +32,7 @@ def recommend(table: pd.DataFrame) -> tuple[list[str], str]:
         )
     if len(best) == 1:
         return best, f"Use {best[0]}. It {reason}"
-    return (
-        best,
-        f"There is no clear difference between {', '.join(best[:-1])} and {best[-1]}. The first {reason}",
-    )
+    return (best, f"There is no clear difference between {', '.join(best[:-1])} and {best[-1]}. The first {reason}")
 
 
 def _leaders(score: "pd.Series[float]", sd: "pd.Series[float]", margin: float) -> list[str]:

@@ -74,10 +74,7 @@ def segment(
         raise ValueError(
             f"{complete.sum():,} bins without NaN are too few to learn {n_states} states. Ask for fewer states."
         )
-    centre, scale = (
-        values[complete].mean(axis=0, dtype=np.float64),
-        values[complete].std(axis=0, dtype=np.float64),
-    )
+    centre, scale = (values[complete].mean(axis=0, dtype=np.float64), values[complete].std(axis=0, dtype=np.float64))
     if not scale.all():
         raise ValueError(f"The marks {listing(np.array([*marks])[scale == 0])} are constant. Drop them.")
 
@@ -119,8 +116,7 @@ def _marks(tracks: AnnData, key: str | None, groupby: str | None) -> dict[str, A
 def _mark_values(matrix: Matrix, marks: dict[str, Array]) -> Array:
     """Bins by marks: the mean of each mark's observed replicates."""
     pieces = matrix.reduce(
-        lambda block: [np.column_stack([mean_of_rows(block.dense()[rows]) for rows in marks.values()])],
-        whole="columns",
+        lambda block: [np.column_stack([mean_of_rows(block.dense()[rows]) for rows in marks.values()])], whole="columns"
     )
     return np.concatenate(pieces, dtype=np.float32)
 
