@@ -187,11 +187,11 @@ class Layout:
             key: names for key, names in lists.items() if names
         }
 
-    def joined(self, findings: Mapping[Path, Found]) -> dict[str, int]:
+    def joined(self, findings: Sequence[tuple[Path, Found]]) -> dict[str, int]:
         """Check that the files name their chromosomes alike, and return how far any reaches on each."""
-        require_one_style(self.named() | {str(path): found.seen for path, found in findings.items()})
+        require_one_style(self.named() | {str(path): found.seen for path, found in findings})
         extents: dict[str, int] = {}
-        for found in findings.values():
+        for _, found in findings:
             extents |= {chrom: max(end, extents.get(chrom, 0)) for chrom, end in found.extents.items()}
         return extents
 

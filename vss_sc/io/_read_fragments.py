@@ -103,7 +103,7 @@ def read_fragments(
         read_one, len(samples), "reading files", worthwhile=sum(s.path.stat().st_size for s in samples) > 2**23
     )
     pairs = [*zip(samples, results, strict=True)]
-    extents = layout.joined({sample.path: Found(binner.extents, binner.seen) for sample, (binner, _) in pairs})
+    extents = layout.joined([(sample.path, Found(binner.extents, binner.seen)) for sample, (binner, _) in pairs])
     for sample, (_, matched) in pairs:
         if sample.barcodes is not None:
             (warn if matched.mean() < 0.9 else info)(

@@ -199,9 +199,9 @@ class Plan:
         results = in_processes(
             read_one, len(files), "reading files", worthwhile=sum(f.path.stat().st_size for f in files) > 2**23
         )
-        findings = {file.path: found for file, (found, _) in zip(files, results, strict=True)}
+        findings = [(file.path, found) for file, (found, _) in zip(files, results, strict=True)]
         extents = layout.joined(findings)
-        for path, found in findings.items():
+        for path, found in findings:
             if not found.extents:
                 named = f" It has {listing(sorted(found.seen))}." if found.seen else ""
                 raise ValueError(

@@ -97,7 +97,7 @@ def instability(
         xlabel="quantile of the signal in one replicate",
         ylabel="squared difference / variance",
     )
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return finish([axes], show)
 
 
