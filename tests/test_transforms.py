@@ -41,8 +41,9 @@ def test_log1p_is_scanpys(cells):
 @pytest.mark.parametrize("n_cells", [20, 200])
 def test_pearson_is_scanpys(cells, n_cells):
     adata = cells[:n_cells, dense(cells.X)[:n_cells].any(axis=0)].copy()
-    expected = sc.experimental.pp.normalize_pearson_residuals(adata, inplace=False)["X"]
-    np.testing.assert_allclose(layer(adata, "pearson"), expected, rtol=1e-4, atol=1e-5)
+    ours = layer(adata, "pearson")
+    sc.experimental.pp.normalize_pearson_residuals(adata)
+    np.testing.assert_allclose(ours, adata.X, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [0.3, 0.5, 0.50001, 0.6, 2, 50, 3000])
