@@ -40,7 +40,8 @@ def figure_1():
     vs.pl.replicates(example, ax=axes[0], show=False)
     for (signal, data), (noise, transform) in zip(signals().items(), axes[1:], strict=True):
         for (name, tracks), colour in zip(data.items(), plt.colormaps["tab20"].colors, strict=False):
-            model, x = vs.pp.vss_fit(tracks, "bayat", **KEY), np.geomspace(0.1, np.quantile(tracks.X, 0.9999), 100)
+            model = vs.pp.vss_fit(tracks, "bayat", **KEY)
+            x = np.geomspace(0.1, np.quantile(tracks.X, 0.9999), 100)
             noise.plot(x, model.sd(x), color=colour)
             transform.plot(x, model.transform(x), color=colour, label=name)
         x = np.geomspace(*noise.dataLim.intervalx)
@@ -107,10 +108,8 @@ def searches():
 
 
 def figure_4():
-    heart, genes = (
-        inputs.real("rat_heart"),
-        pd.read_csv(inputs.real_folder() / "tracks" / "rat_heart_genes.tsv", sep="\t"),
-    )
+    heart = inputs.real("rat_heart")
+    genes = pd.read_csv(inputs.real_folder() / "tracks" / "rat_heart_genes.tsv", sep="\t")
     r2 = {}
     for strain, method in itertools.product(("BN", "SHR"), METHODS):
         tracks = vs.pp.vss(heart[heart.obs["strain"] == strain], method, size_factors="total", copy=True, **KEY)

@@ -13,7 +13,7 @@ from scipy import stats
 
 import vss_sc as vs
 from vss_sc._bins import regions_of
-from vss_sc._holdout import training_masks
+from vss_sc.tl._holdout import training_masks
 
 from . import inputs
 from .pages import publish, rounded
@@ -45,7 +45,8 @@ def with_median(table):
 
 def true_moments(model, mean, dispersion, size):
     y = np.arange(int(4 * mean + 100))
-    chance, t = stats.nbinom.pmf(y, 1 / dispersion, 1 / (1 + dispersion * mean)), model.transform(y, size_factor=size)
+    chance = stats.nbinom.pmf(y, 1 / dispersion, 1 / (1 + dispersion * mean))
+    t = model.transform(y, size_factor=size)
     return chance @ t, np.sqrt(chance @ (t - chance @ t) ** 2)
 
 

@@ -141,10 +141,8 @@ def many_tracks(n_experiments, n_replicates, n_bins):
 @made_once(".bw")
 def bigwig(path, replicate):
     """A whole genome at 25 bp, with about 75 million intervals."""
-    mean, rng = (
-        np.repeat(vs.datasets.simulate_tracks(2**17, background=0.5).var["true_mean"].to_numpy(), 2),
-        np.random.default_rng(replicate),
-    )
+    mean = np.repeat(vs.datasets.simulate_tracks(2**17, background=0.5).var["true_mean"].to_numpy(), 2)
+    rng = np.random.default_rng(replicate)
 
     def window(_, columns):
         return rng.poisson(mean[: columns.stop - columns.start])[None]

@@ -104,7 +104,8 @@ def direct_dispersion(y, size):
 def true_moments(model, mean, dispersion, **where):
     """The exact mean and SD of a transformed negative-binomial count."""
     y = np.arange(int(4 * mean + 100))
-    chance, t = stats.nbinom.pmf(y, 1 / dispersion, 1 / (1 + dispersion * mean)), model.transform(y, **where)
+    chance = stats.nbinom.pmf(y, 1 / dispersion, 1 / (1 + dispersion * mean))
+    t = model.transform(y, **where)
     return chance @ t, np.sqrt(chance @ (t - chance @ t) ** 2)
 
 

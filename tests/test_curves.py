@@ -175,7 +175,8 @@ def test_a_tiny_replicate_is_named_and_does_not_set_the_depth():
 
 
 def test_a_curve_can_be_borrowed_by_name_and_a_lone_track_gets_a_depth():
-    reference, new = stabilized(simulate_states(20_000), "curve"), simulate_tracks(5000, 1, background=10)
+    reference = stabilized(simulate_states(20_000), "curve")
+    new = simulate_tracks(5000, 1, background=10)
     model = vs.get.model(reference)
     with pytest.raises(KeyError, match="experiment="):
         vs.pp.vss_apply(new, model)

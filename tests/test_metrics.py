@@ -118,6 +118,7 @@ def test_cell_metrics_in_every_container(cells, container):
 
 @pytest.mark.parametrize("method", ["nb_matched", "pearson", "clr"])
 def test_mean_sd_without_a_layer(cells, method):
-    table, values = vs.metrics.mean_sd(cells, model=vs.pp.vss_fit(cells, method)), layer(cells, method).astype(float)
+    table = vs.metrics.mean_sd(cells, model=vs.pp.vss_fit(cells, method))
+    values = layer(cells, method).astype(float)
     np.testing.assert_allclose(table["mean"], values.mean(axis=0), atol=1e-5)
     np.testing.assert_allclose(table["sd"], values.std(axis=0, ddof=1), atol=1e-5)

@@ -185,7 +185,8 @@ def test_different_assemblies_are_refused(tmp_path):
 
 
 def test_blacklisted_bins_are_missing(tmp_path):
-    path, blacklist = signal_file(tmp_path, "a.bw", list(random_runs(0))), write(tmp_path, "b.bed", "chr1\t199\t300\n")
+    path = signal_file(tmp_path, "a.bw", list(random_runs(0)))
+    blacklist = write(tmp_path, "b.bed", "chr1\t199\t300\n")
     assert np.flatnonzero(np.isnan(read_tracks(path, bin_size=100, blacklist=blacklist).X[0])).tolist() == [1, 2]
 
 

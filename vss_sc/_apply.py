@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ import numpy as np
 from . import _checks
 from ._blocks import Block, Matrix
 from ._data import Data, positions
-from ._depth import MEASURED, RATIOS, SizeFactors, by_ratio, given, kind_of
+from ._depth import MEASURED, RATIOS, SizeFactors, by_ratio, given, is_auto, kind_of
 from ._design import ALL, CONTROL, experiment_key_of, is_control, labels, rows_by, signal_of
 from ._log import listing, warn
 from ._memory import require_memory
 from ._state import State
+from ._stats.runs import runs
 from ._stats.scan import Scan, scan
 from ._types import Array
 from .methods import Method
@@ -35,18 +35,11 @@ class Stabilizer:
 
     def fill(self, block: Block, out: Array) -> None:
         """Write a block's stabilized values to ``out``."""
-        group, first = self.group[block.rows], block.rows.start
-        for a, b in pairwise([0, *(np.flatnonzero(np.diff(group)) + 1), len(group)] if len(group) else []):
-            transform, stored = self.transforms[group[a]], slice(block.indptr[a], block.indptr[b])
-            indices = None if block.indices is None else block.indices[stored]
-            part = Block(
-                block.data[stored],
-                indices,
-                block.indptr[a : b + 1] - stored.start,
-                slice(first + a, first + b),
-                block.columns,
-            )
-            target = out[a * block.shape[1] : b * block.shape[1]] if transform.is_dense else out[stored]
+        group = self.group[block.rows]
+        for first, last in runs(group):
+            transform, part = self.transforms[group[first]], block.rows_between(first, last)
+            edges = np.array([first, last]) * block.shape[1] if transform.is_dense else block.indptr[[first, last]]
+            target = out[edges[0] : edges[1]]
             transform.fill(part, transform.usable(self.size[part.rows]), self.column[block.columns], target)
 
     def block(self, block: Block) -> Block:
@@ -96,15 +89,20 @@ def bind(
     if state.signal:
         _check_tracks(state, data, groups, found)
     size = _size_factors(state, data, found, groups, column, kind, size_factors)
-    shallow = sum(
-        ((size[rows] > 0) & (size[rows] < state.fit.depths.get(g, 0) * (1 - 1e-6))).sum() for g, rows in groups.items()
-    )
+    _report_shallow(state, size, groups)
+    return Stabilizer(state, size, groups, column)
+
+
+def _report_shallow(state: State, size: Array, groups: Mapping[str, Array]) -> None:
+    matched_to = np.zeros(len(size))
+    for group, rows in groups.items():
+        matched_to[rows] = state.fit.depths.get(group, 0)
+    shallow = ((size > 0) & (size < matched_to * (1 - 1e-6))).sum()
     if shallow > len(size) / 4 and (len(size) > 1 or state.signal):
         warn(
             f"{shallow:,} of {len(size):,} rows are shallower than the depth that the Model matches to, so depth will "
             "show in their values. Fit on both data sets together, or fit again with a lower match_depth."
         )
-    return Stabilizer(state, size, groups, column)
 
 
 def groups_of(
@@ -114,9 +112,8 @@ def groups_of(
     everything = np.arange(len(data.obs))
     if experiment is not None:
         return {state.group_named(experiment): everything}
-    key = experiment_key or (
-        state.experiment_key if state.experiment_key in data.obs else experiment_key_of(data, None)
-    )
+    fitted_key = state.experiment_key if state.experiment_key in data.obs else None
+    key = experiment_key_of(data, experiment_key or fitted_key)
     if state.groups == [ALL] or (key is None and len(state.groups) == 1):
         return {state.groups[0]: everything}
     if key is None:
@@ -133,9 +130,8 @@ def groups_of(
             label[new] = ALL
         elif isinstance(shared, str) and shared in data.obs:
             label[new] = labels(data.obs[new], shared, "shared")
-    return rows_by(
-        np.array([known or state.group_named(name) for known, name in zip(group, label, strict=True)], dtype=object)
-    )
+    group[:] = [known or state.group_named(name) for known, name in zip(group, label, strict=True)]
+    return rows_by(group)
 
 
 def columns_of(state: State, data: Data) -> Array:
@@ -155,7 +151,7 @@ def columns_of(state: State, data: Data) -> Array:
 
 def _kind(state: State, size_factors: SizeFactors) -> str:
     frozen = state.depth.kind
-    if isinstance(size_factors, str) and size_factors == "auto":
+    if is_auto(size_factors):
         if frozen == "given":
             raise ValueError(
                 "The Model was fitted with your own size factors: pass size_factors= again, in the same units."

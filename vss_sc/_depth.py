@@ -44,9 +44,14 @@ class Depth:
         return size
 
 
+def is_auto(size_factors: SizeFactors) -> bool:
+    """Whether the argument, which may be an array, leaves the choice to us."""
+    return isinstance(size_factors, str) and size_factors == "auto"
+
+
 def kind_of(size_factors: SizeFactors, default: str | None) -> str:
     """What the argument asks for."""
-    if isinstance(size_factors, str) and size_factors == "auto":
+    if is_auto(size_factors):
         size_factors = default
     if size_factors is None:
         return "none"
@@ -109,10 +114,9 @@ def fit_depth(
                 "Every gene has a zero in some row, so size_factors='ratio' is undefined. Use size_factors='poscounts'."
             )
         depth = by_ratio(data, columns["log_mean"], empty)
-    automatic = isinstance(size_factors, str) and size_factors == "auto"
     reference = {}
     for group, rows in groups.items():
-        if kind == "none" or not len(rows) or (automatic and signal.get(group) in RELATIVE_SIGNALS):
+        if kind == "none" or not len(rows) or (is_auto(size_factors) and signal.get(group) in RELATIVE_SIGNALS):
             continue
         if kind in RATIOS and len(groups) == 1:  # DESeq2's own scales
             reference[group] = 1.0 if kind == "ratio" else float(np.exp(np.log(depth[rows]).mean()))

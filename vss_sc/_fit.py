@@ -58,9 +58,8 @@ def fit(
         total_of=None if per_base else learn,
         logs=kind in RATIOS,
     )
-    signal = (
-        {group: signal_of(data.obs, rows, found.fractional) for group, rows in groups.items()} if are_tracks else {}
-    )
+    track_groups = groups if are_tracks else {}
+    signal = {group: signal_of(data.obs, rows, found.fractional) for group, rows in track_groups.items()}
     if not data.checked:
         _validate(data, method, design, found, signal)
     empty = found.depth == 0
@@ -72,21 +71,12 @@ def fit(
 
     width = data.bins.width if per_base and data.bins is not None else 0
     names = None if per_base else data.names
-    state = State(
-        learned.fallback or method,
-        learned,
-        depth,
-        names,
-        design.key,
-        design.group_of,
-        signal,
-        width,
-        data.matrix.shape[1],
-    )
-    info(f"fitted {state.method}" + (f" to {listing(groups)}" if design.key else ""))
-    return state, Stabilizer(
-        state, size, groups, np.arange(0 if names is None else len(names))
-    ) if mask_obs is None else None
+    method = learned.fallback or method
+    state = State(method, learned, depth, names, design.key, design.group_of, signal, width, data.matrix.shape[1])
+    info(f"fitted {method}" + (f" to {listing(groups)}" if design.key else ""))
+    if mask_obs is not None:
+        return state, None
+    return state, Stabilizer(state, size, groups, np.arange(0 if names is None else len(names)))
 
 
 def _design(data: Data, method: Method, key: str | None) -> tuple[Method, Design, bool]:

@@ -20,18 +20,16 @@ def in_processes(work: Callable[[int], R], n_tasks: int, description: str, *, wo
     if n_workers <= 1 or not worthwhile or multiprocessing.current_process().daemon:
         return [work(i) for i in progress(range(n_tasks), description)]
     pool: Any
-    if (
-        sys.platform == "linux"
-    ):  # a fork starts at once and shares memory, where a new process would import scanpy again
+    if sys.platform == "linux":
+        # A fork starts at once and shares memory, where a new process would import scanpy again.
         pool = ProcessPoolExecutor(n_workers, multiprocessing.get_context("fork"), _keep, (work,))
     else:
         from joblib.externals import loky
 
         pool = loky.ProcessPoolExecutor(n_workers, initializer=_keep, initargs=(work,))
     with pool:
-        with (
-            warnings.catch_warnings()
-        ):  # Python warns of forks beside threads; the only others are BLAS's and Arrow's, which handle it
+        # Python warns of forks beside threads. The only others are BLAS's and Arrow's, which handle it.
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
             tasks = [pool.submit(_run, i) for i in range(n_tasks)]
         try:

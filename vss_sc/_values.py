@@ -14,7 +14,7 @@ from ._apply import Stabilizer, bind, columns_of
 from ._blocks import Block, Matrix
 from ._compat import frame, layer_names
 from ._data import Data, data_of, matrix_of
-from ._depth import SizeFactors
+from ._depth import SizeFactors, is_auto
 from ._design import labels, rows_by
 from ._log import listing
 from ._model import Model
@@ -71,7 +71,7 @@ def values_of(
     adata: AnnData, key: str, model: Model | None, layer: str | None = None, size_factors: SizeFactors = "auto"
 ) -> Values:
     """The layer ``key``; or with a Model, the counts in ``layer`` transformed on the fly."""
-    automatic = isinstance(size_factors, str) and size_factors == "auto"
+    automatic = is_auto(size_factors)
     if model is None:
         if layer is not None or not automatic:
             raise ValueError("layer= and size_factors= go with model=. To use a stored result, pass its name as key=.")
@@ -81,9 +81,8 @@ def values_of(
     # The counts may have changed, so depth is measured afresh unless it was given, or columns were cut.
     if automatic and was_applied and (state.depth.kind == "given" or adata.n_vars < state.n_columns):
         size = data.obs[f"{key}_size_factor"].to_numpy(np.float64)
-        return Values(
-            data.matrix, Stabilizer(state, size, applied_groups(data.obs, key, model), columns_of(state, data))
-        )
+        groups = applied_groups(data.obs, key, model)
+        return Values(data.matrix, Stabilizer(state, size, groups, columns_of(state, data)))
     return Values(data.matrix, bind(state, data, size_factors=size_factors))
 
 

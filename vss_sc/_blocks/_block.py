@@ -51,6 +51,13 @@ class Block:
             return _compress(self.data.reshape(self.shape))
         return self.data, self.indices, self.indptr
 
+    def rows_between(self, first: int, last: int) -> Block:
+        """Some consecutive rows, counted within the block."""
+        stored = slice(self.indptr[first], self.indptr[last])
+        indices = None if self.indices is None else self.indices[stored]
+        rows = slice(self.rows.start + first, self.rows.start + last)
+        return Block(self.data[stored], indices, self.indptr[first : last + 1] - stored.start, rows, self.columns)
+
     def compressed(self) -> Block:
         """The same values as a sparse block."""
         return Block(*self.nonzeros(), self.rows, self.columns)
@@ -104,10 +111,8 @@ def _compress(dense: Array) -> tuple[Array, Array, Array]:
     n = 0
     for i in range(dense.shape[0]):
         for j in range(dense.shape[1]):
-            data[np.uint64(n)], indices[np.uint64(n)] = (
-                dense[i, j],
-                j,
-            )  # written regardless: a branch here is unpredictable
+            # Written regardless, since a branch here is unpredictable.
+            data[np.uint64(n)], indices[np.uint64(n)] = dense[i, j], j
             n += dense[i, j] != 0
         indptr[i + 1] = n
     return data[:n], indices[:n], indptr

@@ -29,10 +29,10 @@ def mean_log_likelihood(pairs: Pairs, sd: Callable[[Array], Array], *, rescale: 
     if not sigma.all():  # the transform claims that a zero is exact
         return -np.inf
     misfit = (pairs.difference_squared / sigma**2).sum() / n
-    with np.errstate(divide="ignore"):
-        return float(
-            -(np.log(2 * np.pi) + (np.log(misfit) + 1 if rescale else misfit)) / 2 - (pairs.n * np.log(sigma)).sum() / n
-        )
+    if rescale:
+        with np.errstate(divide="ignore"):
+            misfit = np.log(misfit) + 1
+    return float(-(np.log(2 * np.pi) + misfit) / 2 - (pairs.n * np.log(sigma)).sum() / n)
 
 
 def level_sds(table: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from .._jit import kernel
 from .._types import Array
 from . import chebyshev
 from .chebyshev import ORDER
-from .scan import scaled_powers
+from .columns import scaled_powers
 from .simd import add_scaled, aligned_zeros, load, store
 
 EXACT_COUNTS = 16  # integers below this are tallied one by one

@@ -9,8 +9,8 @@ from scipy import special
 
 from .._blocks import Matrix
 from .._types import Array
+from .columns import power_sums
 from .likelihood import Likelihood
-from .scan import scaled_powers
 
 LARGEST = 1e6
 _GENES_A_LEVEL = 50
@@ -18,9 +18,8 @@ _GENES_A_LEVEL = 50
 
 def by_moments(matrix: Matrix, size: Array, columns: Array) -> float:
     """Least squares on var(y/s) = μ·mean(1/s) + φμ², over the rows whose size factor is positive."""
-    sums = matrix.reduce(lambda block: scaled_powers(block, size[block.rows], [1, 2]), size=16 * matrix.shape[1])
     n = np.count_nonzero(size)
-    mean, square = sums[:, columns] / n
+    mean, square = power_sums(matrix, size)[:, columns] / n
     excess = (square - mean**2) * n / (n - 1) - mean * np.mean(1 / size[size > 0])
     return max(float((excess * mean**2).sum() / (mean**4).sum()), 0.0)
 

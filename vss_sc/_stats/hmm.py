@@ -25,16 +25,15 @@ def train(values: Array, lengths: list[int], n_states: int, min_variance: float,
     from hmmlearn.hmm import GaussianHMM
     from sklearn.cluster import KMeans
 
-    if len(np.unique(values[:: max(len(values) // 50_000, 1)], axis=0)) < n_states:
+    sample = values[:: max(len(values) // 50_000, 1)]
+    if len(np.unique(sample, axis=0)) < n_states:
         raise ValueError(f"The tracks have fewer distinct values than n_states={n_states}. Ask for fewer states.")
     # One iteration a call, to apply the floor between them. The slight priors keep an unused state defined.
     model = GaussianHMM(
         n_states, n_iter=1, init_params="", startprob_prior=1.01, transmat_prior=1.01, means_weight=1e-6
     )
     model.n_features = values.shape[1]
-    model.means_ = (
-        KMeans(n_states, n_init=1, random_state=seed).fit(values[:: max(len(values) // 50_000, 1)]).cluster_centers_
-    )
+    model.means_ = KMeans(n_states, n_init=1, random_state=seed).fit(sample).cluster_centers_
     model.covars_ = np.ones_like(model.means_)
     model.startprob_ = np.full(n_states, 1 / n_states)
     model.transmat_ = 0.9 * np.eye(n_states) + 0.1 / n_states
@@ -51,9 +50,7 @@ def train(values: Array, lengths: list[int], n_states: int, min_variance: float,
             break
     order = np.argsort(model.means_.sum(axis=1))
     model.covars_ = np.diagonal(model.covars_, axis1=1, axis2=2)[order]
-    model.means_, model.startprob_, model.transmat_ = (
-        model.means_[order],
-        model.startprob_[order],
-        model.transmat_[order][:, order],
-    )
+    model.means_ = model.means_[order]
+    model.startprob_ = model.startprob_[order]
+    model.transmat_ = model.transmat_[order][:, order]
     return Trained(model, float(current), iteration, bool(current - previous < TOLERANCE))

@@ -51,10 +51,8 @@ def predictive_gain(seen: Block, unseen: Block, neighbours: Array) -> float:
     overall = np.bincount(indices, data, seen.shape[1]) + 0.5
     counts, columns, starts = unseen.nonzeros()
     pooled_total = np.bincount(seen.row_of_values(), data, seen.shape[0])[neighbours].sum(axis=1)
-    share = (
-        _pooled(data, indices, indptr, neighbours, columns, starts, len(overall))
-        / np.maximum(pooled_total, 1e-9)[unseen.row_of_values()]
-    )
+    pooled = _pooled(data, indices, indptr, neighbours, columns, starts, len(overall))
+    share = pooled / np.maximum(pooled_total, 1e-9)[unseen.row_of_values()]
     lift = share / (overall / overall.sum())[columns] - 1
     trial = slice(None, None, max(len(lift) // 50_000, 1))
     weight = max(_WEIGHTS, key=lambda w: counts[trial] @ np.log1p(w * lift[trial]))

@@ -60,7 +60,7 @@ def _tabulate(
             i = np.uint64(rows[r])
             y = values[i, j]
             if y == y:
-                n, total, depth, depth_squared = (n + 1, total + y, depth + size[i], depth_squared + size[i] ** 2)
+                n, total, depth, depth_squared = n + 1, total + y, depth + size[i], depth_squared + size[i] ** 2
         if n < 2 or total == 0 or not used[j]:
             continue
         m, squares = total / depth, 0.0

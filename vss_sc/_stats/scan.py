@@ -8,8 +8,9 @@ import numpy as np
 
 from .._bins import Bins
 from .._blocks import Block, Matrix, by_row
-from .._jit import kernel, summing_kernel
+from .._jit import summing_kernel
 from .._types import Array
+from .columns import column_sums
 
 N_EXAMPLES = 20
 _LONGEST_EXAMPLE = 10**6
@@ -71,7 +72,7 @@ def scan(
         if groups is not None:
             summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
         if total_of is not None:
-            summary["columns"] = _column_sums(block, total_of[block.rows], n_columns, logs)
+            summary["columns"] = column_sums(block, total_of[block.rows], n_columns, logs)
         return summary
 
     size = 0 if total_of is None else 8 * n_columns * 4
@@ -134,40 +135,6 @@ def _comparable_depth(
     return result
 
 
-def _column_sums(block: Block, rows: Array, n_columns: int, logs: bool) -> Array:
-    if block.indices is None and not logs:
-        sums = np.zeros((1, n_columns))
-        _add_rows(block.dense(), rows, sums[0, block.columns])
-        return sums
-    data, indices, indptr = block.nonzeros()
-    terms = [data]
-    if logs:
-        positive = data > 0
-        terms += [np.log(data, out=np.zeros(len(data)), where=positive, dtype=np.float64), positive.astype(np.float64)]
-    sums = np.zeros((len(terms), n_columns))
-    for term, out in zip(terms, sums, strict=True):
-        _add_to_columns(term, indices, indptr, rows.astype(np.float64), out[block.columns])
-    return sums
-
-
-def mean_of_rows(values: Array) -> Array:
-    """Each column's mean over the rows in which it is not NaN."""
-    if len(values) == 1:
-        return np.asarray(values[0])
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0))
-
-
-def scaled_powers(block: Block, size: Array, powers: Sequence[int]) -> Array:
-    """For each power p and column, Σ(y/s)ᵖ over the rows whose size factor s is positive."""
-    sums = np.zeros((len(powers), block.shape[1]))
-    inverse = np.divide(1, size, out=np.zeros(len(size)), where=size > 0)
-    for power, out in zip(powers, sums, strict=True):
-        data, indices, indptr = block.nonzeros()
-        _add_to_columns(data.astype(np.float64) ** power, indices, indptr, inverse**power, out)
-    return sums
-
-
 @summing_kernel
 def _row_sums(data: Array, indptr: Array) -> Array:
     sums = np.zeros((len(indptr) - 1, 4))
@@ -192,22 +159,3 @@ def _weighted_row_sums(data: Array, indices: Array, indptr: Array, weight: Array
             total += data[k] * weight[np.uint64(indices[k])] if data[k] == data[k] else 0.0
         sums[i] = total
     return sums
-
-
-@kernel
-def _add_rows(values: Array, member: Array, out: Array) -> None:
-    for i in range(len(values)):
-        if member[i]:
-            for j in range(len(out)):
-                out[j] += values[i, j] if values[i, j] == values[i, j] else 0
-
-
-@kernel
-def _add_to_columns(data: Array, indices: Array, indptr: Array, row_weight: Array, out: Array) -> None:
-    """Add a sparse block's weighted rows to ``out``, skipping NaN."""
-    for i in range(len(row_weight)):
-        weight = row_weight[i]
-        if weight != 0:
-            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                if data[k] == data[k]:
-                    out[np.uint64(indices[k])] += weight * data[k]

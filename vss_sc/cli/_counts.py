@@ -9,7 +9,8 @@ import click
 from .. import get, pl, pp, tl
 from .._atomic import replacing, require_new
 from .._model import load_model
-from ..io._stores import add_to_zarr, holds_counts, is_zarr, read_counts, write_counts
+from ..io._read_counts import holds_counts, is_zarr, read_counts
+from ..io._write_counts import add_to_zarr, write_counts
 from ..pl._report import write_report
 from ..tl._compare import compare_data
 from . import _options
@@ -80,7 +81,10 @@ def counts(
             pp.vss(adata, method, **common, **options)
         else:
             pp.vss_apply(adata, load_model(model), **common)
-        add_to_zarr(adata, source, key=key) if output is None else write_counts(adata, output)
+        if output is None:
+            add_to_zarr(adata, source, key=key)
+        else:
+            write_counts(adata, output)
     fitted = get.model(adata, key)
     if save_model is not None:
         fitted.save(save_model)

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import click
 
 from .._atomic import require_folder, require_new
+from .._types import Signal
 from ..io._track_file import Duplicates, ReadCount
 from ..methods import METHODS
 
@@ -97,7 +98,7 @@ reading = _together(
     ),
     click.option(
         "--signal",
-        type=click.Choice(["counts", "coverage", "fold", "pvalue"]),
+        type=click.Choice(get_args(Signal)),
         help="What files of signal hold, if not coverage.",
     ),
     click.option(

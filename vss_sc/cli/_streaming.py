@@ -12,12 +12,12 @@ import numpy as np
 from .._apply import Stabilizer
 from .._bins import Bins, Regions
 from .._blocks import Block, as_matrix
-from .._data import DESIGN_SLOT, Data
-from .._design import labels
+from .._data import Data
 from .._types import Array
 from ..io._count_tables import is_count_table, read_count_table
-from ..io._read_tracks import RECORDED, Plan, table_path
+from ..io._plan import Plan, table_path
 from ..io._scratch import Scratch
+from ..io._sheet import RECORDED
 from ..io._track_file import ReadOptions
 from ..io._write_tracks import output_paths, output_rows, write_all
 from ..pp._enrichment import enriched
@@ -44,18 +44,15 @@ class Streamed:
         self, folder: Path, format: str, average: str | None, *, force: bool
     ) -> tuple[dict[str, Path], dict[str, Array]]:
         """The files to write, and the rows behind each."""
-        groups = output_rows(
-            self.data.obs.index, None if average is None else labels(self.data.obs, average, "--average")
-        )
+        groups = output_rows(self.data.obs, average, "--average")
         paths = output_paths(groups, folder, format, overwrite=True)
         require_outputs(paths.values(), map(Path, self.data.obs.get("path", [])), force=force, make_folder=True)
         return paths, groups
 
     def write(self, stabilizer: Stabilizer, paths: dict[str, Path], groups: dict[str, Array], format: str) -> None:
         """Transform and write, a stretch of a chromosome at a time."""
-        if (
-            len(stabilizer.column) or stabilizer.transforms[0].is_dense
-        ):  # named regions are few, and may each have their own transform
+        # Named regions are few, and may each have their own transform.
+        if len(stabilizer.column) or stabilizer.transforms[0].is_dense:
             window = as_matrix(stabilizer.layer(self.data.matrix)).window
         else:
 
@@ -72,17 +69,13 @@ class Streamed:
 def streamed(files: tuple[Path, ...], near: Path, reading: dict[str, Any]) -> Iterator[Streamed]:
     """Bin the files into a temporary folder beside ``near``: the system's own may be small, or in memory."""
     experiment, kind, signal = (reading.pop(name) for name in ("experiment", "enrichment", "signal"))
-    options, length = (
-        ReadOptions(*(reading.pop(name) for name in ("count", "min_mapq", "duplicates"))),
-        reading.pop("fragment_length"),
-    )
+    options = ReadOptions(*(reading.pop(name) for name in ("count", "min_mapq", "duplicates")))
+    length = reading.pop("fragment_length")
     if (table := table_path(files)) is not None and is_count_table(table):
         counts = read_count_table(table, experiment, reading | {"enrichment": kind, "fragment_length": length})
         if signal is not None:
             counts.obs["signal"] = signal
-        yield Streamed(
-            Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=counts.uns[DESIGN_SLOT]), {}
-        )
+        yield Streamed(Data(as_matrix(counts.X), counts.obs, counts.var, str(table), recorded=RECORDED), {})
         return
     if reading["bin_size"] is None and reading["regions"] is None:
         reading["bin_size"] = 200

@@ -62,11 +62,8 @@ def tracks(
     model.save(model_path)
     if report:
         write_report(report_path, record, model=model)
-    click.echo(
-        f"{model}\n"
-        + ("" if record is None else f"{record['recommendation']}\n")
-        + f"Wrote {len(paths)} tracks to {output}."
-    )
+    click.echo(model if record is None else f"{model}\n{record['recommendation']}")
+    click.echo(f"Wrote {len(paths)} tracks to {output}.")
 
 
 @click.command()

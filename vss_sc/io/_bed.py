@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._blocks import in_threads
 from .._types import Array
@@ -98,15 +99,24 @@ def _trimmed(text: bytes, separator: bytes) -> bytes:
 def intervals_of(path: Path, table: dict[int, Any], value: Array, keep: Array | None = None) -> Iterator[Intervals]:
     """A batch's intervals, with a value for each."""
     columns = [table[0].indices.to_numpy(), table[1].to_numpy(), table[2].to_numpy(), value]
-    for part in by_chrom(
-        table[0].dictionary.to_pylist(), *(columns if keep is None else [column[keep] for column in columns])
-    ):
+    if keep is not None:
+        columns = [column[keep] for column in columns]
+    for part in by_chrom(table[0].dictionary.to_pylist(), *columns):
         yield part.checked(path)
 
 
 def strings(column: Any) -> Array:
     """A ``"label"`` column's values."""
     return np.asarray(np.array(column.dictionary.to_pylist(), dtype=object)[column.indices.to_numpy()])
+
+
+def read_frame(path: Path, label: str | None = None) -> pd.DataFrame:
+    """The columns ``chrom``, ``start`` and ``end``; and as ``label`` the fourth, if the file has one."""
+    parts = []
+    for table in tables(path, {} if label is None else {3: "label"}):
+        columns = {"chrom": strings(table[0]), "start": table[1].to_numpy(), "end": table[2].to_numpy()}
+        parts.append(pd.DataFrame(columns | {str(label): strings(table[3])} if 3 in table else columns))
+    return pd.concat(parts) if parts else pd.DataFrame()
 
 
 def read_bedgraph(path: Path) -> Iterator[Intervals]:
@@ -123,20 +133,15 @@ def read_bedgraph(path: Path) -> Iterator[Intervals]:
 def read_bed(path: Path) -> Iterator[Intervals]:
     """Reads, with a strand in the sixth column; or fragments, without."""
     for i, table in enumerate(tables(path, {3: "text", 4: "text", 5: "label"})):
-        if (
-            i == 0
-            and 3 in table
-            and 4 not in table
-            and all(_NUMBER.fullmatch(name.encode()) for name in table[3][:100].to_pylist())
-        ):
+        has_four = i == 0 and 3 in table and 4 not in table
+        if has_four and all(_NUMBER.fullmatch(name.encode()) for name in table[3][:100].to_pylist()):
             raise ValueError(
                 f"{path} has a number in its last column, like a bedGraph. Name it .bedGraph, or remove that column."
             )
         direction = np.zeros(len(table[0]), np.int8)
         if 5 in table:
-            direction = np.array([{"+": 1, "-": -1}.get(s, 0) for s in table[5].dictionary.to_pylist()], np.int8)[
-                table[5].indices.to_numpy()
-            ]
+            of_strand = [{"+": 1, "-": -1}.get(strand, 0) for strand in table[5].dictionary.to_pylist()]
+            direction = np.array(of_strand, np.int8)[table[5].indices.to_numpy()]
         yield from intervals_of(path, table, direction)
 
 
@@ -151,11 +156,8 @@ def read_bedpe(path: Path) -> Iterator[Intervals]:
                 start, end = (table[i].cast(pa.int64()).to_numpy() for i in (4, 5))
             except pa.ArrowInvalid as error:
                 raise ValueError(f"{path} has a mate without coordinates ({error}). Correct that line.") from error
-            keep = (
-                (strings(table[0]) == strings(table[3])) & (start >= 0) & (table[1].to_numpy() >= 0)
-            )  # −1 marks an unmapped mate
-            table[1], table[2] = (
-                pa.array(np.minimum(table[1].to_numpy(), start)),
-                pa.array(np.maximum(table[2].to_numpy(), end)),
-            )
+            mapped = (start >= 0) & (table[1].to_numpy() >= 0)  # −1 marks an unmapped mate
+            keep = mapped & (strings(table[0]) == strings(table[3]))
+            table[1] = pa.array(np.minimum(table[1].to_numpy(), start))
+            table[2] = pa.array(np.maximum(table[2].to_numpy(), end))
         yield from intervals_of(path, table, np.zeros(len(table[0]), np.int8), keep)

@@ -9,8 +9,9 @@ import numpy as np
 from .._memory import require_memory
 from .._stats.binning import add_to_grid, add_to_regions
 from .._types import Array
-from ._genome import Layout, styled
+from ._chroms import styled
 from ._intervals import Intervals
+from ._layout import Layout
 
 Count: TypeAlias = Literal["midpoint", "overlap", "coverage", "insertions"]
 
@@ -32,10 +33,8 @@ class Binner:
             batch = batch.where(batch.end > batch.start)._replace(chrom=chrom)
             if not self.layout.wants(chrom) or not len(batch.start):
                 continue
-            reach, size = (
-                int(batch.start.max() + 1 if may_overhang else batch.end.max()),
-                self.layout.sizes.get(chrom),
-            )
+            reach = int(batch.start.max() + 1 if may_overhang else batch.end.max())
+            size = self.layout.sizes.get(chrom)
             if size is not None and reach > size:
                 raise ValueError(
                     f"{path} reaches {chrom}:{reach:,}, but {chrom} is {size:,} bp long. Check that the assemblies "
@@ -51,9 +50,8 @@ class Binner:
         points = {"midpoint": [(start + end) // 2], "insertions": [start, end - 1]}.get(count)
         spans = [(start, end)] if points is None else [(point, point + 1) for point in points]
         for a, b in spans:
-            self._add(
-                chrom, a.clip(0, size - 1), b.clip(1, size), row, np.ones(len(a), self.dtype), count == "coverage"
-            )
+            ones = np.ones(len(a), self.dtype)
+            self._add(chrom, a.clip(0, size - 1), b.clip(1, size), row, ones, by_base=count == "coverage")
 
     def add_signal(self, signal: Intervals) -> None:
         """Add values, base by base."""
@@ -63,24 +61,14 @@ class Binner:
     def _add(self, chrom: str, start: Array, end: Array, row: Array | None, weight: Array, by_base: bool) -> None:
         layout = self.layout
         # Writable copies, so that one compiled kernel serves every reader.
-        arguments = (
-            np.array(start),
-            np.array(end),
-            np.zeros(len(start), np.int64) if row is None else np.array(row, np.int64),
-            np.array(weight),
-            by_base,
-        )
+        row = np.zeros(len(start), np.int64) if row is None else np.array(row, np.int64)
+        arguments = np.array(start), np.array(end), row, np.array(weight), by_base
         if layout.regions is None:
             add_to_grid(*arguments, layout.bin_size, self._room(chrom, -(-self.extents[chrom] // layout.bin_size)))
         else:
             regions = layout.regions.window(layout.regions.columns_of(chrom))
-            add_to_regions(
-                *arguments,
-                regions.start,
-                regions.end,
-                np.maximum.accumulate(regions.end),
-                self._room(chrom, len(regions)),
-            )
+            reach = np.maximum.accumulate(regions.end)
+            add_to_regions(*arguments, regions.start, regions.end, reach, self._room(chrom, len(regions)))
 
     def _room(self, chrom: str, n_bins: int) -> Array:
         held = self.sums.get(chrom, np.empty((self.n_rows, 0)))

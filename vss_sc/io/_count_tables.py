@@ -11,7 +11,7 @@ from .._bins import require_regions
 from .._data import DESIGN_SLOT
 from .._grouping import unique_names
 from .._log import listing
-from ._sheet import Experiments, experiments_for
+from ._sheet import RECORDED, Experiments, experiments_for
 from ._stream import stem_of
 from ._tables import find_header, numbers, read_table
 from ._track_file import SUFFIXES
@@ -44,20 +44,12 @@ def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, ob
     if by_feature and table[chrom].str.contains(";").any():  # genes of several exons have no one interval
         var = pd.DataFrame(index=pd.Index(table["Geneid"].to_numpy()))
     else:
-        edges = (
-            numbers(table, start, path, whole=True) - by_feature,
-            numbers(table, end, path, whole=True),
-        )  # featureCounts counts from 1
-        var = require_regions(
-            pd.DataFrame({"chrom": table[chrom], "start": edges[0], "end": edges[1]}), str(path)
-        ).to_var()
+        starts = numbers(table, start, path, whole=True) - by_feature  # featureCounts counts from 1
+        regions = pd.DataFrame({"chrom": table[chrom], "start": starts, "end": numbers(table, end, path, whole=True)})
+        var = require_regions(regions, str(path)).to_var()
         var.index = pd.Index(table["Geneid"].to_numpy()) if by_feature else var.index
     files = [Path(name.strip("'")) for name in samples]
     names = unique_names(stem_of(file) if file.suffix.lower() in SUFFIXES else str(file) for file in files)
     obs = pd.DataFrame({"experiment": experiments_for(experiment, len(names))}, index=names)
-    return AnnData(
-        values.astype(np.float32 if np.nanmax(values) < 2**24 else np.float64),
-        obs=obs,
-        var=var,
-        uns={DESIGN_SLOT: {"experiment_key": "experiment"}},
-    )
+    values = values.astype(np.float32 if np.nanmax(values) < 2**24 else np.float64)
+    return AnnData(values, obs=obs, var=var, uns={DESIGN_SLOT: dict(RECORDED)})

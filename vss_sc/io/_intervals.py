@@ -1,12 +1,12 @@
 """Intervals as every reader delivers them: one chromosome's, a batch at a time."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._stats.runs import runs
 from .._types import Array
 
 MOST_BASES = 2**32 - 1  # bigWig's limit, and over ten times the longest human chromosome
@@ -39,6 +39,5 @@ def by_chrom(chroms: Any, code: Array, start: Array, end: Array, value: Array) -
     if (code[1:] < code[:-1]).any():
         order = np.argsort(code, kind="stable")
         code, start, end, value = code[order], start[order], end[order], value[order]
-    edges = [0, *(np.flatnonzero(code[1:] != code[:-1]) + 1), len(code)] if len(code) else []
-    for a, b in pairwise(edges):
+    for a, b in runs(code):
         yield Intervals(str(chroms[code[a]]), start[a:b], end[a:b], value[a:b])

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._bins import Bins
 from .._compat import frame
 from .._data import DESIGN_SLOT, binned_anndata, column_of
 from .._grouping import Grouping, group_cells, unique_names, with_depth
@@ -22,9 +23,10 @@ from .._types import Array, Seed
 from . import _bed
 from ._barcodes import BarcodeMatcher
 from ._binner import Binner, fitted
-from ._genome import ChromSizes, ChromStyle, Found, Layout, RegionsLike, sizes_entry
+from ._chroms import ChromSizes, ChromStyle, sizes_entry
 from ._intervals import Intervals
-from ._stream import PathLike, existing, stem_of
+from ._layout import Found, Layout, RegionsLike
+from ._stream import PathLike, are_large, existing, stem_of
 from ._tables import read_table
 
 
@@ -99,33 +101,36 @@ def read_fragments(
     def read_one(i: int) -> tuple[Binner, Array]:
         return _read(samples[i], layout, "midpoint" if count == "fragments" else "insertions")
 
-    results = in_processes(
-        read_one, len(samples), "reading files", worthwhile=sum(s.path.stat().st_size for s in samples) > 2**23
-    )
+    results = in_processes(read_one, len(samples), "reading files", worthwhile=are_large(paths.values()))
     pairs = [*zip(samples, results, strict=True)]
     extents = layout.joined([(sample.path, Found(binner.extents, binner.seen)) for sample, (binner, _) in pairs])
     for sample, (_, matched) in pairs:
         if sample.barcodes is not None:
-            (warn if matched.mean() < 0.9 else info)(
-                f"{matched.mean():.1%} of {len(matched):,} cells were found in {sample.path}."
-            )
+            report = warn if matched.mean() < 0.9 else info
+            report(f"{matched.mean():.1%} of {len(matched):,} cells were found in {sample.path}.")
     bins = layout.bins(extents)
-    require_memory(
-        4 * len(obs) * len(bins), f"A matrix of {len(obs)} groups by {len(bins):,} bins", "Use a larger bin_size."
-    )
+    values, obs = _assemble([(sample.rows, binner) for sample, (binner, _) in pairs], obs, bins, layout)
+    return binned_anndata(values, obs, bins, {DESIGN_SLOT: recorded, **sizes_entry(layout.sizes)})
+
+
+def _assemble(
+    parts: list[tuple[Array, Binner]], obs: pd.DataFrame, bins: Bins, layout: Layout
+) -> tuple[Array, pd.DataFrame]:
+    """Add each file's sums to its rows. Blacklisted bins are NaN, and count towards no depth."""
+    what = f"A matrix of {len(obs)} groups by {len(bins):,} bins"
+    require_memory(4 * len(obs) * len(bins), what, "Use a larger bin_size.")
     values, masked = np.zeros((len(obs), len(bins)), np.float32), np.zeros(len(bins), bool)
     for chrom in bins.chroms:
         window = bins.window(columns := bins.columns_of(chrom))
         masked[columns] = layout.blacklisted(chrom, window.start, window.end)
-        for sample, (binner, _) in pairs:
+        for rows, binner in parts:
             if chrom in binner.sums:
-                for row, sums in zip(sample.rows, fitted(binner.sums.pop(chrom), len(window)), strict=True):
+                for row, sums in zip(rows, fitted(binner.sums.pop(chrom), len(window)), strict=True):
                     values[row, columns] += sums
     values[:, masked] = 0
     values, obs = with_depth(values, obs)
     values[:, masked] = np.nan
-    uns = {DESIGN_SLOT: recorded, "chrom_sizes": sizes_entry(layout.sizes)} if layout.sizes else {DESIGN_SLOT: recorded}
-    return binned_anndata(values, obs, bins, uns)
+    return values, obs
 
 
 def _read(sample: _Sample, layout: Layout, count: Literal["midpoint", "insertions"]) -> tuple[Binner, Array]:
@@ -165,9 +170,8 @@ def _named(files: PathLike | Sequence[PathLike] | Mapping[str, PathLike]) -> dic
     stems = (re.sub(r"(?i)[._-]?(atac[._-])?fragments$", "", stem_of(path)) for path in paths)
     # Cell Ranger calls every file fragments.tsv.gz, in <sample>/outs.
     folders = (path.resolve().parents[path.parent.name == "outs"].name for path in paths)
-    return dict(
-        zip(unique_names(stem or folder for stem, folder in zip(stems, folders, strict=True)), paths, strict=True)
-    )
+    names = unique_names(stem or folder for stem, folder in zip(stems, folders, strict=True))
+    return dict(zip(names, paths, strict=True))
 
 
 def _cells(
@@ -185,13 +189,11 @@ def _cells(
     else:
         required = [*([groupby] if isinstance(groupby, str) else groupby), *filter(None, (sample_key, barcode_key))]
         table = read_table(existing(cells), required, ["barcode"])
-        table = table.set_index(table.columns[0], drop=False).replace(
-            dict.fromkeys(required, "NA"), np.nan
-        )  # as R writes no label
+        table = table.set_index(table.columns[0], drop=False)
+        table = table.replace(dict.fromkeys(required, "NA"), np.nan)  # as R writes no label
     barcode_key = barcode_key or next((name for name in table if str(name).lower() == "barcode"), None)
-    barcodes = pd.Series(
-        table.index if barcode_key is None else column_of(table, barcode_key, "obs", "barcode_key").array
-    ).astype(str)
+    names = table.index if barcode_key is None else column_of(table, barcode_key, "obs", "barcode_key").array
+    barcodes = pd.Series(names).astype(str)
     if sample_key is None and n_files > 1:
         if not barcodes.str.contains("#").all():
             raise ValueError("With several files, pass sample_key=, the column that says which file each cell is in.")
@@ -215,7 +217,7 @@ def _samples(
         if unknown := [name for name in paths if name not in label]:
             raise ValueError(
                 f"No cell has the sample {listing(unknown)}; there are {listing(pd.unique(label))}. Pass files as "
-                f"{{sample: path}}."
+                "{sample: path}."
             )
         if without := sorted(set(label[grouping.row >= 0]) - set(paths)):
             raise ValueError(f"The samples {listing(without)} have no file. Add theirs, or drop their cells.")

@@ -1,10 +1,10 @@
 """Tracks × bins on disk, for data that should not be held in memory. It is sliced like an array."""
 
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from .._stats.runs import runs
 from .._types import Array
 
 
@@ -19,11 +19,11 @@ class Scratch:
             file.truncate(4 * shape[0] * shape[1])
 
     def __getitem__(self, place: tuple[slice, slice | Array]) -> Array:
-        rows, runs = range(*place[0].indices(self.shape[0])), self._runs(place[1])
-        values = np.empty((len(rows), runs[-1][1].stop), self.dtype)
+        rows, stretches = range(*place[0].indices(self.shape[0])), self._stretches(place[1])
+        values = np.empty((len(rows), stretches[-1][1].stop if stretches else 0), self.dtype)
         with self.path.open("rb") as file:
             for row, out in zip(rows, values, strict=True):
-                for first, part in runs:
+                for first, part in stretches:
                     file.seek(4 * (row * self.shape[1] + first))
                     file.readinto(out[part].data)
         return values
@@ -31,14 +31,13 @@ class Scratch:
     def __setitem__(self, place: tuple[int, slice | Array], values: Array) -> None:
         values = np.ascontiguousarray(values, self.dtype)
         with self.path.open("r+b") as file:
-            for first, part in self._runs(place[1]):
+            for first, part in self._stretches(place[1]):
                 file.seek(4 * (place[0] * self.shape[1] + first))
                 file.write(values[part].data)
 
-    def _runs(self, columns: slice | Array) -> list[tuple[int, slice]]:
+    def _stretches(self, columns: slice | Array) -> list[tuple[int, slice]]:
         """Each run of consecutive columns: its first, and its place among those asked for."""
         if isinstance(columns, slice):
             start, stop, _ = columns.indices(self.shape[1])
             return [(start, slice(0, stop - start))]
-        edges = [0, *(np.flatnonzero(np.diff(columns) != 1) + 1).tolist(), len(columns)]
-        return [(int(columns[a]) if b > a else 0, slice(a, b)) for a, b in pairwise(edges)]
+        return [(int(columns[a]), slice(a, b)) for a, b in runs(columns - np.arange(len(columns)))]

@@ -15,9 +15,11 @@ from ._stream import PathLike, existing, stem_of
 from ._tables import numbers, plain_name, read_table
 
 Experiments: TypeAlias = str | Sequence[str] | None
+RECORDED = {"experiment_key": "experiment"}  # how the rows of a sheet relate, for uns
 _REQUIRED = ("path", "experiment")
 _OPTIONAL = ("name", "control", "signal", "fragment_length", "is_control")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?"  # "007" and "1.10" are labels
 _NO_CONTROL = ("na", "n/a", "nan", "none", "-")
 
 
@@ -25,11 +27,8 @@ def of_paths(paths: Sequence[PathLike], experiment: Experiments) -> pd.DataFrame
     """A sheet for a list of files."""
     if not len(paths):
         raise ValueError("No files were given.")
-    return of_table(
-        pd.DataFrame({"path": [*map(str, paths)], "experiment": experiments_for(experiment, len(paths))}),
-        Path(),
-        "the list of files",
-    )
+    sheet = pd.DataFrame({"path": [*map(str, paths)], "experiment": experiments_for(experiment, len(paths))})
+    return of_table(sheet, Path(), "the list of files")
 
 
 def experiments_for(experiment: Experiments, n_tracks: int) -> list[str]:
@@ -47,19 +46,14 @@ def of_file(path: Path) -> pd.DataFrame:
     """A sheet from a CSV or TSV file. Its paths are relative to its own folder."""
     sheet = read_table(path, _REQUIRED, _OPTIONAL)
     for column in sheet.columns.difference([*_REQUIRED, *_OPTIONAL]):
-        if (
-            sheet[column].str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", na=True).all()
-        ):  # "007" and "1.10" are labels
+        if sheet[column].str.fullmatch(_PLAIN_NUMBER, na=True).all():
             sheet[column] = pd.to_numeric(sheet[column])
     return of_table(sheet, path.parent, str(path))
 
 
 def of_table(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFrame:
     """Check a sheet, name its rows, and mark its controls."""
-    known = (*_REQUIRED, *_OPTIONAL)
-    sheet = sheet.rename(
-        columns=lambda name: plain_name(name) if plain_name(name) in known else str(name).replace("/", "_")
-    ).reset_index(drop=True)
+    sheet = sheet.rename(columns=_column_name).reset_index(drop=True)
     for column in _REQUIRED:
         if column not in sheet or sheet[column].hasnans:
             row = f" in row {sheet[column].isna().argmax() + 1}" if column in sheet else ""
@@ -68,9 +62,7 @@ def of_table(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFrame:
     names = sheet.pop("name") if "name" in sheet else pd.Series(None, sheet.index, dtype=object)
     if (repeated := names.dropna()[names.dropna().duplicated()]).size:
         raise ValueError(f"{place} uses the name {repeated.iloc[0]!r} twice. Give each track its own.")
-    sheet.index = unique_names(
-        [stem_of(path) if pd.isna(name) else str(name) for name, path in zip(names, paths, strict=True)]
-    )
+    sheet.index = unique_names(stem_of(paths[i]) if pd.isna(name) else str(name) for i, name in enumerate(names))
     sheet["experiment"] = sheet["experiment"].astype(str)
     spellings = sheet["experiment"].drop_duplicates()
     if (alike := spellings.str.casefold().duplicated(keep=False)).any():
@@ -84,15 +76,17 @@ def of_table(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFrame:
             raise ValueError(f"{place} has the signal {listing(unknown)}. Use one of {listing(get_args(Signal))}.")
     if "fragment_length" in sheet:
         sheet["fragment_length"] = numbers(sheet, "fragment_length", place, whole=True, complete=False)
-    flags = (
-        sheet.get("is_control", pd.Series("", sheet.index))
-        .astype(object)
-        .map(lambda flag: "" if pd.isna(flag) else str(flag).lower())
-    )
+    flags = sheet.get("is_control", pd.Series("", sheet.index)).astype(object)
+    flags = flags.map(lambda flag: "" if pd.isna(flag) else str(flag).lower())
     if unknown := set(flags) - set(_TRUTH):
         raise ValueError(f"{place} has {listing(unknown)} under is_control. Use true or false.")
     sheet["is_control"], sheet["path"] = flags.map(_TRUTH).astype(bool), [*map(str, paths)]
     return _with_controls(sheet, folder, place) if "control" in sheet else sheet
+
+
+def _column_name(name: object) -> str:
+    """Our own columns in their one spelling; others without the slash that h5ad cannot hold."""
+    return plain_name(name) if plain_name(name) in (*_REQUIRED, *_OPTIONAL) else str(name).replace("/", "_")
 
 
 def _with_controls(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFrame:
@@ -101,10 +95,8 @@ def _with_controls(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFram
     for row, entry in sheet["control"].dropna().astype(str).items():
         if entry.lower() in _NO_CONTROL:
             continue
-        if entry.lower() in _TRUTH and entry not in {
-            *sheet.index,
-            *sheet["experiment"],
-        }:  # the column was used as a flag
+        is_flag = entry.lower() in _TRUTH and entry not in {*sheet.index, *sheet["experiment"]}
+        if is_flag:
             sheet.loc[row, "is_control"] = _TRUTH[entry.lower()]
             continue
         controls[row] = []
@@ -123,9 +115,8 @@ def _with_controls(sheet: pd.DataFrame, folder: Path, place: str) -> pd.DataFram
                         "file."
                     )
                 found = [unique_names([*sheet.index, stem_of(path)])[-1]]
-                sheet = pd.concat(
-                    [sheet, pd.DataFrame({"path": str(path), "experiment": found, "is_control": True}, index=found)]
-                )
+                added = pd.DataFrame({"path": str(path), "experiment": found, "is_control": True}, index=found)
+                sheet = pd.concat([sheet, added])
                 if "fragment_length" in sheet:
                     sheet.loc[found, "fragment_length"] = sheet.loc[row, "fragment_length"]
             sheet.loc[found, "is_control"] = True

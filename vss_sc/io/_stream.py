@@ -1,7 +1,7 @@
 """Text files, gzipped or not, as bytes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +18,11 @@ def existing(path: PathLike) -> Path:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}. Check the path.")
     return path
+
+
+def are_large(paths: Iterable[Path]) -> bool:
+    """Whether reading some files takes long enough to start processes for."""
+    return sum(path.stat().st_size for path in paths) > 2**23
 
 
 def suffix_of(path: Path) -> str:

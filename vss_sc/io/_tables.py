@@ -41,10 +41,8 @@ def read_table(
         )
     text = "".join(decoded(chunk, path) for chunk in chunks(path)).split("\n", header[0])[-1]
     known = {plain_name(name): name for name in (*required, *optional)}
-    names = [
-        known.get(plain_name(field), field.strip())
-        for field in next(csv.reader([text[: text.index("\n")]], delimiter=header[1], skipinitialspace=True))
-    ]
+    fields = next(csv.reader([text[: text.index("\n")]], delimiter=header[1], skipinitialspace=True))
+    names = [known.get(plain_name(field), field.strip()) for field in fields]
     names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"{path} has several columns named {listing(repeated)}. Rename or remove the extra ones.")
@@ -88,9 +86,8 @@ def numbers(
     if whole:
         bad |= values.fillna(0) % 1 != 0
     elif bad.any():
-        bad &= (
-            table[column].astype(str).str.lower().ne("nan") | table[column].isna()
-        )  # deepTools writes "nan" for no signal
+        # deepTools writes "nan" for no signal.
+        bad &= table[column].astype(str).str.lower().ne("nan") | table[column].isna()
     if bad.any():
         kind = "whole numbers" if whole else "numbers, with a point for decimals"
         raise ValueError(

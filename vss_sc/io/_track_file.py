@@ -13,8 +13,9 @@ from .._log import listing
 from .._types import Array
 from . import _bam, _bed, _bigwig, _wig
 from ._binner import Binner
-from ._genome import Found, Layout, styled
-from ._intervals import Intervals
+from ._chroms import styled
+from ._intervals import MOST_BASES, Intervals
+from ._layout import Found, Layout
 from ._stream import suffix_of
 
 ReadCount: TypeAlias = Literal["midpoint", "overlap", "coverage"]
@@ -28,6 +29,12 @@ _SIGNAL_TEXT = {
 }
 _READ_TEXT = {".bed": _bed.read_bed, ".tagalign": _bed.read_bed, ".bedpe": _bed.read_bedpe}
 SUFFIXES = (*_BIGWIG, *_SIGNAL_TEXT, *_READ_TEXT, ".bam")
+
+
+def format_of(path: Path) -> str:
+    """The extension that stands for a file's format. 10x's fragments are BED, though named .tsv."""
+    suffix = suffix_of(path)
+    return ".bed" if suffix == ".tsv" and "fragments" in path.name.lower() else suffix
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,7 @@ class TrackFile:
 
     @property
     def _format(self) -> str:
-        suffix = suffix_of(self.path)
-        return ".bed" if suffix == ".tsv" and "fragments" in self.path.name.lower() else suffix
+        return format_of(self.path)
 
     @property
     def holds_reads(self) -> bool:
@@ -121,10 +127,8 @@ class TrackFile:
 
     def _check_signal(self, signal: Intervals, last: dict[str, tuple[int, int]]) -> None:
         self._check_range(np.fmin.reduce(signal.value), np.fmax.reduce(signal.value))
-        start, end = (
-            np.append(before, edges)
-            for before, edges in zip(last.get(signal.chrom, (-1, -1)), signal[1:3], strict=True)
-        )
+        last_start, last_end = last.get(signal.chrom, (-1, -1))
+        start, end = np.append(last_start, signal.start), np.append(last_end, signal.end)
         last[signal.chrom] = start[-1], end[-1]
         order = np.argsort(start, kind="stable")
         if (overlap := start[order[1:]] < end[order[:-1]]).any():
@@ -168,8 +172,7 @@ def _distinct(batches: Iterable[Intervals]) -> Iterator[Intervals]:
         gathered.setdefault(batch.chrom, []).append(batch)
     for chrom, parts in gathered.items():
         start, end, direction = (np.concatenate([part[i] for part in parts]) for i in (1, 2, 3))
-        key = np.where(direction < 0, 2**32 - 1, start).astype(np.uint64) << np.uint64(32) | np.where(
-            direction > 0, 0, end
-        ).astype(np.uint64)
-        first = np.unique(key, return_index=True)[1]
+        left = np.where(direction < 0, MOST_BASES, start).astype(np.uint64)
+        right = np.where(direction > 0, 0, end).astype(np.uint64)
+        first = np.unique(left << np.uint64(32) | right, return_index=True)[1]
         yield Intervals(chrom, start[first], end[first], direction[first])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._atomic import replacing, require_new
@@ -19,11 +20,11 @@ from .._design import labels, rows_by
 from .._grouping import unique_names
 from .._log import listing
 from .._processes import in_processes
-from .._stats.scan import mean_of_rows
+from .._stats.columns import mean_of_rows
 from .._types import Array
 from .._values import stored
 from ._bigwig import write_bigwig
-from ._genome import ChromSizes, read_sizes
+from ._chroms import ChromSizes, read_sizes, stored_sizes
 from ._intervals import Intervals
 from ._stream import PathLike
 
@@ -72,36 +73,37 @@ def write_tracks(
     require_anndata(tracks)
     matrix, obs = matrix_of(tracks, None) if key is None else stored(tracks, key), frame(tracks.obs)
     bins = require_regions(frame(tracks.var), "Writing tracks")
-    known = tracks.uns.get("chrom_sizes", {})
-    sizes = read_sizes(chrom_sizes) or dict(
-        zip(map(str, np.asarray(known.get("chrom", []))), np.asarray(known.get("size", [])).tolist(), strict=True)
-    )
+    sizes = read_sizes(chrom_sizes) or stored_sizes(tracks.uns)
     if chrom_sizes is not None and (absent := [c for c in bins.chroms if c not in sizes and len(bins.columns_of(c))]):
         raise ValueError(
             f"chrom_sizes lacks {listing(absent)}; it has {listing(sizes)}. Use the sizes of the bins' assembly."
         )
-    groups = output_rows(obs.index, None if groupby is None else labels(obs, groupby, "groupby"))
+    groups = output_rows(obs, groupby, "groupby")
     paths = output_paths(groups, Path(folder), format, overwrite=overwrite)
     write_all(paths, groups, matrix.window, bins, sizes, format, forkable=matrix.in_memory)
     return paths
 
 
-def output_rows(names: Iterable[str], group: Array | None) -> dict[str, Array]:
+def output_rows(obs: pd.DataFrame, groupby: str | None, argument: str) -> dict[str, Array]:
     """The rows behind each file."""
-    return {name: np.array([i]) for i, name in enumerate(unique_names(names))} if group is None else rows_by(group)
+    if groupby is None:
+        return {name: np.array([i]) for i, name in enumerate(unique_names(obs.index))}
+    return rows_by(labels(obs, groupby, argument))
 
 
 def output_paths(names: Iterable[str], folder: Path, format: str, *, overwrite: bool) -> dict[str, Path]:
     """A safe, distinct path for each name."""
     if format not in _SUFFIX:
         raise ValueError(f"format must be 'bigwig' or 'bedgraph', not {format!r}.")
-    stems = [
-        re.sub(r"[^\w.+-]+", "_", name).strip("._-").encode()[:150].decode(errors="ignore") or "track" for name in names
-    ]
-    distinct = unique_names(f"_{stem}" if _RESERVED.fullmatch(stem) else stem for stem in stems)
+    distinct = unique_names(map(_safe_stem, names))
     paths = {name: folder / f"{stem}{_SUFFIX[format]}" for name, stem in zip(names, distinct, strict=True)}
     require_new(paths.values(), overwrite=overwrite)
     return paths
+
+
+def _safe_stem(name: str) -> str:
+    stem = re.sub(r"[^\w.+-]+", "_", name).strip("._-").encode()[:150].decode(errors="ignore") or "track"
+    return f"_{stem}" if _RESERVED.fullmatch(stem) else stem
 
 
 def write_all(
@@ -124,7 +126,10 @@ def write_all(
         def write_one(i: int) -> None:
             draft, rows = drafts[i]
             batches = _runs(bins, sizes, lambda columns: mean_of_rows(window(rows, columns)).astype(np.float32))
-            write_bigwig(draft, sizes, batches) if format == "bigwig" else _write_text(draft, batches)
+            if format == "bigwig":
+                write_bigwig(draft, sizes, batches)
+            else:
+                _write_text(draft, batches)
 
         in_processes(write_one, len(drafts), "writing files", worthwhile=forkable and len(bins) > 10**6)
 
@@ -132,15 +137,11 @@ def write_all(
 def write_segmentation(tracks: AnnData, path: PathLike, *, key: str = "state", overwrite: bool = False) -> None:
     """Write the states of :func:`vss_sc.tl.segment`, in ``var[key]``, as a BED file of named segments."""
     var = frame(tracks.var)
-    bins, state = (
-        require_regions(var, "Writing a segmentation"),
-        column_of(var, key, "var", "key").astype("category").array,
-    )
+    bins = require_regions(var, "Writing a segmentation")
+    state = column_of(var, key, "var", "key").astype("category").array
     require_new([Path(path)], overwrite=overwrite)
-    code, names = (
-        np.where(state.codes < 0, np.nan, state.codes),
-        np.array([re.sub(r'[\s"]+', "_", str(name)) for name in state.categories]),
-    )
+    code = np.where(state.codes < 0, np.nan, state.codes)
+    names = np.array([re.sub(r'[\s"]+', "_", str(name)) for name in state.categories])
     batches = _runs(bins, _checked_sizes(bins, {}), lambda columns: code[columns])
     with replacing(path) as draft:
         _write_text(draft, (batch._replace(value=names[batch.value.astype(np.intp)]) for batch in batches))
@@ -174,14 +175,7 @@ def _checked_sizes(bins: Bins, known: Mapping[str, int]) -> dict[str, int]:
 def _runs(bins: Bins, chroms: Iterable[str], values_at: Callable[[slice | Array], Array]) -> Iterator[Intervals]:
     """Sorted intervals, with abutting bins of one value merged, and none for NaN."""
     for chrom in chroms:
-        columns, held = bins.columns_of(chrom), None
-        if isinstance(columns, slice):
-            parts: list[slice] | list[Array] = [
-                slice(a, min(a + _BINS_A_BATCH, columns.stop))
-                for a in range(columns.start, columns.stop, _BINS_A_BATCH)
-            ]
-        else:
-            parts = np.array_split(columns, -(-len(columns) // _BINS_A_BATCH))
+        parts, held = _batches(bins.columns_of(chrom)), None
         for part in parts:
             window = bins.window(part)
             start, end, value = window.start, window.end, values_at(part)
@@ -198,6 +192,13 @@ def _runs(bins: Bins, chroms: Iterable[str], values_at: Callable[[slice | Array]
             yield runs.where(~np.isnan(runs.value) & (~is_last | (part is parts[-1])))
 
 
+def _batches(columns: slice | Array) -> list[slice] | list[Array]:
+    if isinstance(columns, slice):
+        starts = range(columns.start, columns.stop, _BINS_A_BATCH)
+        return [slice(start, min(start + _BINS_A_BATCH, columns.stop)) for start in starts]
+    return np.array_split(columns, -(-len(columns) // _BINS_A_BATCH))
+
+
 def _write_text(path: Path, batches: Iterable[Intervals]) -> None:
     import pyarrow as pa
     from pyarrow import csv
@@ -205,8 +206,5 @@ def _write_text(path: Path, batches: Iterable[Intervals]) -> None:
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     with path.open("wb") as file:
         for chrom, start, end, value in batches:
-            csv.write_csv(
-                pa.table({"chrom": pa.repeat(chrom, len(start)), "start": start, "end": end, "value": value}),
-                file,
-                options,
-            )
+            table = pa.table({"chrom": pa.repeat(chrom, len(start)), "start": start, "end": end, "value": value})
+            csv.write_csv(table, file, options)

@@ -104,19 +104,13 @@ def panels(sample: Sample, columns: Array, *, squares: bool = False) -> Iterator
     Columns are dealt out by a hash of their names, so the first panel is a random sample that does not
     depend on their order. It is ample for what columns have in common: a global φ or a trend.
     """
-    n_panels = -(-len(columns) // _PANEL)
+    matrix, n_panels = sample.data.matrix, -(-len(columns) // _PANEL)
     if n_panels > 1:
         columns = columns[np.argsort(pd.util.hash_array(sample.data.names[columns].to_numpy(object), categorize=False))]
     largest, fractional = float(sample.found.largest.max()), bool(sample.found.fractional.any())
     for panel in map(np.sort, np.array_split(columns, n_panels)):
-        yield (
-            panel,
-            Likelihood(
-                summarize_counts(
-                    sample.data.matrix, sample.size, panel, largest, fractional=fractional, squares=squares
-                )
-            ),
-        )
+        summary = summarize_counts(matrix, sample.size, panel, largest, fractional=fractional, squares=squares)
+        yield panel, Likelihood(summary)
 
 
 def _from_column(sample: Sample, key: str) -> Array:

@@ -14,21 +14,9 @@ from ._dispersion import varies_by_gene
 from ._fixed import CLR, AnscombePoisson, Asinh, Log1p, NoTransform
 from ._negative_binomial import Anscombe, DESeq2, NBAsinh, NBMatched, Pearson
 
-_CLASSES = (
-    NoTransform,
-    Log1p,
-    Asinh,
-    AnscombePoisson,
-    NBAsinh,
-    Anscombe,
-    NBMatched,
-    DESeq2,
-    Pearson,
-    CLR,
-    Bayat,
-    Curve,
-)
-METHODS: dict[str, type[Method]] = {method.name: method for method in _CLASSES}
+_FIXED = NoTransform, Log1p, Asinh, AnscombePoisson
+_FOR_COUNTS = NBAsinh, Anscombe, NBMatched, DESeq2, Pearson, CLR
+METHODS: dict[str, type[Method]] = {method.name: method for method in (*_FIXED, *_FOR_COUNTS, Bayat, Curve)}
 MOST_REPLICATES = 50
 
 

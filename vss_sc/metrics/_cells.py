@@ -132,9 +132,10 @@ def embedding_agreement(
     rng: Seed = 0,
 ) -> float:
     """The share of neighbours that two methods have in common. The parameters are as for :func:`depth_leakage`."""
-    trial, chosen = _prepare(adata, first, {}, layer, size_factors, rng)
-    other = resolve(second, {}, data_of(adata, layer), None)
-    return overlap(graph(trial.cells.embed(chosen)), graph(trial.cells.embed(other)))
+    data = data_of(adata, layer)
+    methods = [resolve(method, {}, data, None) for method in (first, second)]
+    cells = Cells.sample(data, size_factors, np.random.default_rng(rng))
+    return overlap(*(graph(cells.embed(method)) for method in methods))
 
 
 def mean_sd(adata: AnnData, key: str = "vss", *, model: Model | None = None, layer: str | None = None) -> pd.DataFrame:

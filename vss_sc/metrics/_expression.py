@@ -17,6 +17,8 @@ from ..io._stream import PathLike, existing
 from ..io._tables import numbers, read_table
 
 _N_FLANK, _FLANK_BASES, _N_BODY = 5, 1000, 10
+_PARTS = {"upstream": _N_FLANK, "body": _N_BODY, "downstream": _N_FLANK}
+_BIN_NAMES = [f"{part}{i + 1}" for part, n in _PARTS.items() for i in range(n)]
 _GENE_COLUMNS = ("chrom", "start", "end", "strand")
 _FEWEST_GENES = 50
 
@@ -51,7 +53,8 @@ def expression_r2(
     from sklearn.model_selection import KFold, cross_val_predict
 
     table = _genes(genes, expression_key)
-    states, expression = gene_states(segmentation, table, key=key), table[expression_key].to_numpy(np.float64)
+    states = gene_states(segmentation, table, key=key)
+    expression = table[expression_key].to_numpy(np.float64)
     usable = states.notna().any(axis=1).to_numpy() & ~np.isnan(expression)
     if usable.sum() < _FEWEST_GENES:
         raise ValueError(
@@ -62,7 +65,8 @@ def expression_r2(
         raise ValueError(
             f"{expression_key!r} is the same for every gene, so there is nothing to predict. Check expression_key."
         )
-    features, target = pd.get_dummies(states[usable]).to_numpy(np.float32), np.arcsinh(expression[usable])
+    features = pd.get_dummies(states[usable]).to_numpy(np.float32)
+    target = np.arcsinh(expression[usable])
     seed = int(np.random.default_rng(rng).integers(2**31))
     trees = HistGradientBoostingRegressor(learning_rate=0.05, max_depth=3, early_stopping=False, random_state=seed)
     with threadpool_limits(1, "openmp"):  # on a table this small threads only wait, and on a busy machine for long
@@ -91,14 +95,8 @@ def gene_states(
             covered = np.array([np.diff(integral(edges[here], own.start, own.end)) for own in by_state])
             code[here] = np.where(covered.max(axis=0) > 1e-6, covered.round(3).argmax(axis=0), -1)
     code = np.where((table["strand"] == "-").to_numpy()[:, None], code[:, ::-1], code)
-    names = [
-        f"{part}{i + 1}"
-        for part, n in (("upstream", _N_FLANK), ("body", _N_BODY), ("downstream", _N_FLANK))
-        for i in range(n)
-    ]
-    return pd.DataFrame(
-        {name: pd.Categorical.from_codes(code[:, i], state.categories) for i, name in enumerate(names)}, table.index
-    )
+    states = (pd.Categorical.from_codes(column, state.categories) for column in code.T)
+    return pd.DataFrame(dict(zip(_BIN_NAMES, states, strict=True)), table.index)
 
 
 def _segments(segmentation: AnnData | pd.DataFrame | PathLike, key: str) -> pd.DataFrame:
@@ -106,32 +104,18 @@ def _segments(segmentation: AnnData | pd.DataFrame | PathLike, key: str) -> pd.D
         table = frame(segmentation.var) if isinstance(segmentation, AnnData) else segmentation
         column_of(table, key, "var", "key")
         return table
-    path, parts = existing(segmentation), []
-    for batch in _bed.tables(path, {3: "label"}):
-        if 3 in batch:
-            parts.append(
-                pd.DataFrame(
-                    {
-                        "chrom": _bed.strings(batch[0]),
-                        "start": batch[1].to_numpy(),
-                        "end": batch[2].to_numpy(),
-                        key: _bed.strings(batch[3]),
-                    }
-                )
-            )
-    if not parts:
+    if key not in (table := _bed.read_frame(existing(segmentation), key)):
         raise ValueError(
-            f"{path} has no states. A segmentation's BED file names each segment's state in its fourth column."
+            f"{segmentation} has no states. A segmentation's BED file names each segment's state in its fourth column."
         )
-    return pd.concat(parts)
+    return table
 
 
 def _genes(genes: pd.DataFrame | PathLike, *more: str) -> pd.DataFrame:
-    table, place = (
-        (genes.copy(), "genes")
-        if isinstance(genes, pd.DataFrame)
-        else (read_table(existing(genes), [*_GENE_COLUMNS, *more]), str(genes))
-    )
+    if isinstance(genes, pd.DataFrame):
+        table, place = genes.copy(), "genes"
+    else:
+        table, place = read_table(existing(genes), [*_GENE_COLUMNS, *more]), str(genes)
     if absent := [column for column in (*_GENE_COLUMNS, *more) if column not in table]:
         raise KeyError(f"genes lacks the columns {listing(absent)}. It has {listing(table.columns, 12)}.")
     for column in ("start", "end", *more):

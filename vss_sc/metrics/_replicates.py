@@ -59,9 +59,8 @@ def log_likelihood(
     The other parameters are those of :func:`sd_spread`.
     """
     replicates = Replicates.of(adata, key, experiment_key, mask_var)
-    return _series(
-        replicates.log_likelihood(assumed_sd(adata, key, replicates.data), rescale=rescale), "log_likelihood"
-    )
+    sd_of_row = assumed_sd(adata, key, replicates.data)
+    return _series(replicates.log_likelihood(sd_of_row, rescale=rescale), "log_likelihood")
 
 
 def _series(values: dict[str, float], name: str) -> pd.Series[float]:

@@ -61,17 +61,19 @@ class Replicates:
                 size[rows] /= np.median(size[rows]) or 1
         return np.where(size > 0, size, 1.0)
 
-    def _tabulate(self, matrix: Matrix, tabulate: Tabulate) -> dict[str, Array]:
+    def tabulate(self, matrix: Matrix, tabulate: Tabulate) -> dict[str, Array]:
+        """A table for each experiment, over the bins to score."""
         return tabulate_experiments(matrix, self.experiments, self.data.bins, self.mask, tabulate, pairs.TABLE_BYTES)
 
     def _ordered_pairs(self, matrix: Matrix, found: Scan, size: Array) -> dict[str, pairs.Pairs]:
         shift = -min(found.smallest, 0.0)
-        tables = self._tabulate(matrix, pairs.ordered_tabulator(self.experiments, found.largest, size, shift))
+        tables = self.tabulate(matrix, pairs.ordered_tabulator(self.experiments, found.largest, size, shift))
         return {name: pairs.Pairs.of(table) for name, table in tables.items()}
 
     def squared_differences(self) -> dict[str, Array]:
         """The paper's scaled v, group by group."""
-        found, width = scan(self.layer, groups=[]), 1 if self.data.bins is None else self.data.bins.width
+        found = scan(self.layer, groups=[])
+        width = 1 if self.data.bins is None else self.data.bins.width
         tables = self._ordered_pairs(self.layer, found, np.ones(len(found.depth)))
         return {
             name: agreement.squared_differences(t, width) if len(t.n) else np.full(1, np.nan)
@@ -111,7 +113,7 @@ class Replicates:
 
         return {
             name: agreement.level_sds(t)
-            for name, t in self._tabulate(self.data.matrix.above(self.layer), tabulate).items()
+            for name, t in self.tabulate(self.data.matrix.above(self.layer), tabulate).items()
         }
 
 

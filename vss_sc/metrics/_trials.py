@@ -45,10 +45,8 @@ class Cells:
         n = data.matrix.shape[0]
         rows = np.sort(rng.choice(n, min(n, N_CELLS), replace=False))
         counts = Block.of(data.matrix.rows(rows)).to_scipy()
-        found, drawn = (
-            scan(as_matrix(counts), total_of=np.ones(len(rows), bool)),
-            replace(data, obs=data.obs.iloc[rows]),
-        )
+        found = scan(as_matrix(counts), total_of=np.ones(len(rows), bool))
+        drawn = replace(data, obs=data.obs.iloc[rows])
         _checks.check_values(drawn, found, are_counts=True)
         _checks.check_complete(drawn, found, "the cell metrics")
         _checks.check_one_assay(data)
@@ -65,13 +63,8 @@ class Cells:
     def values(self, method: Method, counts: Any = None, genes: Array | None = None) -> Values:
         """Fit the method to these counts, or to altered ones."""
         counts = self.counts if counts is None else counts
-        data = Data(
-            as_matrix(counts),
-            self.obs,
-            self.var if genes is None else self.var[genes],
-            "the sampled counts",
-            checked=True,
-        )
+        var = self.var if genes is None else self.var[genes]
+        data = Data(as_matrix(counts), self.obs, var, "the sampled counts", checked=True)
         return Values(data.matrix, fit(data, method, size_factors=self.size_factors)[1])
 
     def embed(self, method: Method, counts: Any = None, genes: Array | None = None) -> Array:

@@ -74,21 +74,15 @@ def pca(
     """
     record = comparison_of(adata, key, "cells")
     color = color or str(record.get("label_key", "depth"))
-    return finish(
-        draw_pca(
-            record, None if color == "depth" else colouring(adata, record, color), adata.uns.get(f"{color}_colors"), ax
-        ),
-        show,
-    )
+    values = None if color == "depth" else colouring(adata, record, color)
+    return finish(draw_pca(record, values, adata.uns.get(f"{color}_colors"), ax), show)
 
 
 def colouring(adata: AnnData, record: dict[str, Any], color: str) -> pd.Series[Any]:
     """A column of ``obs`` for the compared cells; missing for any that have been dropped since."""
-    column, cells, rows = (
-        column_of(frame(adata.obs), color, "obs", "color"),
-        np.asarray(record["cells"]),
-        np.asarray(record["rows"]),
-    )
+    column = column_of(frame(adata.obs), color, "obs", "color")
+    cells = np.asarray(record["cells"])
+    rows = np.asarray(record["rows"])
     unmoved = rows.max() < len(column) and (column.index[rows] == cells).all()
     return column.iloc[rows] if unmoved else column[~column.index.duplicated()].reindex(cells)
 
@@ -106,11 +100,8 @@ def draw_pca(
         style = {"c": values.to_numpy(np.float64)}
     elif values is not None:
         labels = values.astype("category").array
-        colours = (
-            list(colours)
-            if colours is not None and len(colours) == len(labels.categories)
-            else palette(len(labels.categories))
-        )
+        if colours is None or len(colours) != len(labels.categories):
+            colours = palette(len(labels.categories))
         style = {"c": [[*colours, "lightgray"][code] for code in labels.codes]}
         handles = [
             Line2D([], [], marker="o", linestyle="", color=c, label=literal(name))
@@ -154,14 +145,8 @@ def draw_levels(record: dict[str, Any], ax: Sequence[Axes] | None = None) -> lis
         for name, colour in zip(names, palette(len(names)), strict=True):
             own = levels[(levels["experiment"] == experiment) & (levels["method"] == name) & (levels["sd"] > 0)]
             width = 2.4 if record["table"].loc[name, "recommended"] else 1
-            axes.plot(
-                own["mean"],
-                own["sd"] / np.exp(np.log(own["sd"]).mean()),
-                ".-",
-                color=colour,
-                linewidth=width,
-                label=literal(name),
-            )
+            relative = own["sd"] / np.exp(np.log(own["sd"]).mean())
+            axes.plot(own["mean"], relative, ".-", color=colour, linewidth=width, label=literal(name))
         axes.set(
             title=literal(experiment), xscale="log", yscale="log", xlabel="mean signal", ylabel="relative noise SD"
         )

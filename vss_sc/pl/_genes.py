@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from .. import get, metrics
 from .._compat import frame
 from .._model import Model
-from .._stats.scan import scaled_powers
+from .._stats.columns import power_sums
 from .._types import Array
 from .._values import input_of
 from ._common import ACCENT, GREY, POINTS, comparison_of, finish, literal, panels
@@ -43,9 +43,8 @@ def mean_variance(
     else:
         data = input_of(adata, key)
         size = data.obs[f"{key}_size_factor"].to_numpy(np.float64)
-        mean, square = data.matrix.reduce(lambda block: scaled_powers(block, size[block.rows], [1, 2])) / (
-            n := np.count_nonzero(size)
-        )
+        n = np.count_nonzero(size)
+        mean, square = power_sums(data.matrix, size) / n
         variance = (square - mean**2) * n / max(n - 1, 1)
         axes.scatter(mean[variance > 0], variance[variance > 0], color=GREY, **POINTS)
         x = np.geomspace(mean[mean > 0].min(), mean.max(), 100)

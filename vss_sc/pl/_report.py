@@ -58,25 +58,19 @@ def write_report(
     """A page of a comparison, of a Model's curves, or of both."""
     import jinja2
 
-    table = None if record is None else record["table"]
-    metrics = [] if table is None else [name for name in TITLES if name in table]
+    table = pd.DataFrame() if record is None else record["table"]
+    metrics = [name for name in TITLES if name in table]
     with plt.ioff():
         figures = [(title, caption, _png(axes)) for title, caption, axes in _figures(record, model, labels, colours)]
     template = jinja2.Environment(autoescape=True).from_string(
         files(__package__).joinpath("report.html").read_text("utf-8")
     )
-    page = template.render(
-        record=record,
-        model=model,
-        metrics=[(TITLES[name].split("\n"), _MEANINGS[name]) for name in metrics],
-        rows=[]
-        if table is None
-        else [
-            (name, row["recommended"], [_cell(row, m) for m in metrics], row["seconds"])
-            for name, row in table.iterrows()
-        ],
-        figures=figures,
-    )
+    rows = [
+        (name, row["recommended"], [_cell(row, metric) for metric in metrics], row["seconds"])
+        for name, row in table.iterrows()
+    ]
+    headings = [(TITLES[name].split("\n"), _MEANINGS[name]) for name in metrics]
+    page = template.render(record=record, model=model, metrics=headings, rows=rows, figures=figures)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
 

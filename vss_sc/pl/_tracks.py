@@ -17,8 +17,8 @@ from .._compat import frame
 from .._log import listing
 from .._model import Model
 from .._stats import pooled
+from .._types import Array
 from .._values import applied_groups, input_of, stored
-from ..methods._replicates import tabulate_experiments
 from ..metrics._scores import Replicates
 from ._common import ACCENT, GREY, POINTS, finish, literal, palette, panels
 
@@ -30,14 +30,11 @@ def draw_pooled_variance(axes: Axes, adata: AnnData, key: str, experiment: str |
     tracks, model = Replicates.of(adata, key, None, None).only(experiment), get.model(adata, key)
     ((name, rows),), size = tracks.experiments.items(), tracks.size
     grid = pooled.mean_grid((tracks.found.largest / size)[rows].max())
-    table = tabulate_experiments(
-        tracks.data.matrix,
-        tracks.experiments,
-        tracks.data.bins,
-        None,
-        lambda _, values, rows, used: pooled.pooled_table(values, rows, size, used, grid),
-        0,
-    )[name].sum(axis=1)
+
+    def tabulate(_: str, values: Array, rows: Array, used: Array) -> Array:
+        return pooled.pooled_table(values, rows, size, used, grid)
+
+    table = tracks.tabulate(tracks.data.matrix, tabulate)[name].sum(axis=1)
     cells, state = pooled.Pooled.of(table[table[:, 0] >= 10]), Model.state_of(model)
     group = next(group for group, members in applied_groups(tracks.data.obs, key, model).items() if rows[0] in members)
     gap = cells.mean * (1 / state.fit.depths[group] - cells.inverse_depth) if group in state.fit.depths else 0
@@ -61,11 +58,10 @@ def replicates(
     tracks = Replicates.of(adata, key, None, None).only(experiment)
     rows = next(iter(tracks.experiments.values()))[:2]
     columns = np.arange(0, adata.n_vars, -(-adata.n_vars // _MOST_POINTS))
-    before, after = (
-        tracks.data.matrix.window(rows, columns) / tracks.size[rows, None],
-        tracks.layer.window(rows, columns),
-    )
-    both, names = panels(ax, 2, size=(3.8, 3.8)), [literal(name) for name in tracks.data.obs.index[rows]]
+    before = tracks.data.matrix.window(rows, columns) / tracks.size[rows, None]
+    after = tracks.layer.window(rows, columns)
+    both = panels(ax, 2, size=(3.8, 3.8))
+    names = [literal(name) for name in tracks.data.obs.index[rows]]
     for axes, values, title in zip(both, (before, after), ("before (depth-scaled)", "after"), strict=True):
         axes.scatter(*values, color="#1f77b4", alpha=0.25, **POINTS)
         axes.axline((0, 0), slope=1, color="k", linewidth=0.6)
@@ -108,21 +104,17 @@ def region(
 
     The other parameters are as for :func:`mean_variance`.
     """
-    bins, match = (
-        require_regions(frame(adata.var), "A region plot"),
-        re.fullmatch(r"(.+)[:-](\d+)-(\d+)", region.replace(",", "").strip()),
-    )
+    bins = require_regions(frame(adata.var), "A region plot")
+    match = re.fullmatch(r"(.+)[:-](\d+)-(\d+)", region.replace(",", "").strip())
     if match is None or match[1] not in bins.chroms:
         raise ValueError(f"{region!r} is not a region like 'chr1:100000-150000' on one of {listing(bins.chroms)}.")
     columns = bins.columns_of(match[1])
     columns = columns[(bins.end[columns] > int(match[2])) & (bins.start[columns] < int(match[3]))]
     if not len(columns):
         raise ValueError(f"No bin lies in {region}. Choose another region.")
-    matrices, window, rows = (
-        (input_of(adata, key).matrix, stored(adata, key)),
-        bins.window(columns),
-        np.arange(adata.n_obs),
-    )
+    matrices = (input_of(adata, key).matrix, stored(adata, key))
+    window = bins.window(columns)
+    rows = np.arange(adata.n_obs)
     gap = np.where(np.append(window.abuts_next, True), window.end, np.nan)  # a line breaks where bins do not abut
     x = np.column_stack([window.start, window.end, gap]).ravel()
     both = panels(ax, 2, columns=1, size=(9, 2.1), sharex=True)

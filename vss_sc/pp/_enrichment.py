@@ -108,10 +108,8 @@ def enriched(
                     f"Bins overlap on {chrom}, and a local background needs them apart. Merge the regions first."
                 )
             for i, (row, own) in enumerate(controls.items()):
-                signal, control = (
-                    data.matrix.window(np.array([row]), columns)[0],
-                    data.matrix.window(own, columns).sum(axis=0),
-                )
+                signal = data.matrix.window(np.array([row]), columns)[0]
+                control = data.matrix.window(own, columns).sum(axis=0)
                 depth, control_depth = found.depth[row], found.depth[own].sum()
                 common = min(depth, control_depth)
                 # Coverage is smooth over a fragment's length already.

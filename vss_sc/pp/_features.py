@@ -53,11 +53,9 @@ def variable_features(
         raise ValueError(f"n_top must be a positive integer, not {n_top!r}.")
     values = values_of(adata, key, model, layer, size_factors)
     values, state, size = _with_common_noise(adata, key, model, values)
-    batch = (
-        np.zeros(adata.n_obs, np.intp)
-        if batch_key is None
-        else pd.factorize(labels(frame(adata.obs), batch_key, "batch_key"))[0]
-    )
+    batch = np.zeros(adata.n_obs, np.intp)
+    if batch_key is not None:
+        batch = pd.factorize(labels(frame(adata.obs), batch_key, "batch_key"))[0]
     n = np.bincount(batch, size > 0)
     if n.max() < 2:
         raise ValueError(
@@ -90,12 +88,9 @@ def _with_common_noise(adata: AnnData, key: str, model: Model | None, values: Va
         if state.method.params.get("dispersion") != "trend" or not state.method.is_dense:
             state = replace(state, fit=replace(state.fit, columns={"mean": state.fit.columns["mean"]}))
             values.stabilizer.transforms = [state.transform(state.groups[0])]
-    size = (
-        frame(adata.obs)[f"{key}_size_factor"].to_numpy(np.float64)
-        if values.stabilizer is None
-        else values.stabilizer.size
-    )
-    return values, state, size
+    if values.stabilizer is None:
+        return values, state, frame(adata.obs)[f"{key}_size_factor"].to_numpy(np.float64)
+    return values, state, values.stabilizer.size
 
 
 def _scores(state: State, column: Array | None, mean: Array, variance: Array, size: Array) -> tuple[Array, Array]:

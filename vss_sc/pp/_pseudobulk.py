@@ -69,12 +69,8 @@ def pseudobulk(
     values, obs = with_depth(values.astype(dtype), obs)
     assert data.var is not None
     uns = {DESIGN_SLOT: recorded} | {key: adata.uns[key] for key in ["chrom_sizes"] if key in adata.uns}
-    return AnnData(
-        values,
-        obs=obs,
-        var=data.var.drop(columns=["highly_variable", "pca_mean", *result_columns(adata)], errors="ignore"),
-        uns=uns,
-    )
+    var = data.var.drop(columns=["highly_variable", "pca_mean", *result_columns(adata)], errors="ignore")
+    return AnnData(values, obs=obs, var=var, uns=uns)
 
 
 def count_fragments(adata: AnnData, *, layer: str | None = None) -> None:

@@ -96,10 +96,8 @@ def compare_data(
         runs, record = compare_cells(data, chosen, label_key, size_factors, n_seeds, np.random.default_rng(rng))
     else:
         runs, record = compare_tracks(data, chosen, key, size_factors)
-    by_method, table = (
-        runs.groupby("method", sort=False),
-        pd.DataFrame(index=pd.Index([*chosen], dtype=object, name="method")),
-    )
+    by_method = runs.groupby("method", sort=False)
+    table = pd.DataFrame(index=pd.Index([*chosen], dtype=object, name="method"))
     for metric in runs.columns.drop(["method", "seconds"]):
         with np.errstate(invalid="ignore"):  # a likelihood can be −∞
             table[metric], table[f"{metric}_sd"] = by_method[metric].mean(), by_method[metric].std()

@@ -14,10 +14,10 @@ from .._blocks import as_matrix
 from .._data import Data
 from .._design import is_control
 from .._fit import fit
-from .._holdout import training_masks
 from .._log import progress
 from ..methods import Method
 from ..metrics._scores import Replicates, replicated, spread
+from ._holdout import training_masks
 
 _MOST_BINS, _MOST_VALUES, _N_STRETCHES = 2_000_000, 20_000_000, 200
 
@@ -72,17 +72,15 @@ def _sample(data: Data, key: str) -> Data:
     if not (control := is_control(data.obs)[rows]).all():
         rows = rows[~control]
     n_columns, most = data.matrix.shape[1], max(min(_MOST_BINS, _MOST_VALUES // len(rows)), 100_000)
-    columns = np.arange(n_columns if n_columns <= most else 0)
-    if n_columns > most:
+    if n_columns <= most:
+        columns = np.arange(n_columns)
+    else:
         length = most // _N_STRETCHES
-        columns = (
-            np.linspace(0, n_columns - length, _N_STRETCHES).astype(np.int64)[:, None] + np.arange(length)
-        ).ravel()
+        starts = np.linspace(0, n_columns - length, _N_STRETCHES).astype(np.int64)
+        columns = np.add.outer(starts, np.arange(length)).ravel()
     values = data.matrix.window(rows, columns).astype(data.matrix.float_type)
-    var, bins = (
-        None if data.var is None else data.var.iloc[columns],
-        None if data.bins is None else data.bins.window(columns),
-    )
+    var = None if data.var is None else data.var.iloc[columns]
+    bins = None if data.bins is None else data.bins.window(columns)
     return replace(data, matrix=as_matrix(values), obs=data.obs.iloc[rows], var=var, grid=bins)
 
 

@@ -12,7 +12,8 @@ from anndata import AnnData
 from .. import _checks, _slots
 from .._blocks import Block
 from .._data import Mask, column_of, mask_of
-from .._stats.scan import scaled_powers, scan
+from .._stats.columns import scaled_powers
+from .._stats.scan import scan
 from .._types import Array
 from .._values import input_of, require_one_scale, stored
 
@@ -59,11 +60,8 @@ def rank_genes_groups(
         raise ValueError("Markers are listed by name, but some names repeat. Call adata.var_names_make_unique().")
     _checks.check_values(data, scan(data.matrix), are_counts=True)
     group = column_of(data.obs, groupby, "obs", "groupby")
-    group = (
-        group
-        if isinstance(group.dtype, pd.CategoricalDtype)
-        else group.astype(str).where(group.notna()).astype("category")
-    )
+    if not isinstance(group.dtype, pd.CategoricalDtype):
+        group = group.astype(str).where(group.notna()).astype("category")
     tested = AnnData(adata.layers[key], obs=group.to_frame(), var=pd.DataFrame(index=data.names))
     if (mask := mask_of(mask_var, data.var, "var")) is not None:
         tested = tested[:, mask].copy()

@@ -73,7 +73,8 @@ def pca(
         used[used] = ~error.columns
         found = _solve(values, used, n_comps, rng)
 
-    loadings, mean = (np.zeros((adata.n_vars, found.scores.shape[1]), np.float32), np.full(adata.n_vars, np.nan))
+    loadings = np.zeros((adata.n_vars, found.scores.shape[1]), np.float32)
+    mean = np.full(adata.n_vars, np.nan)
     loadings[used], mean[used] = found.loadings, found.mean
     params = pca_params(mask_var if isinstance(mask_var, str) else mask) | {"vss_n_columns": int(used.sum())}
     if fingerprint := (get.stored_fingerprint(adata, key) if model is None else model.fingerprint):
@@ -83,15 +84,8 @@ def pca(
         "variance": found.variance,
         "variance_ratio": found.variance / (found.total_variance or 1),
     }
-    _slots.write(
-        adata,
-        {
-            "obsm": {scores_key: found.scores},
-            "varm": {loadings_key: loadings},
-            "var": {f"{uns_key}_mean": mean},
-            "uns": {uns_key: summary},
-        },
-    )
+    slots = {"obsm": {scores_key: found.scores}, "varm": {loadings_key: loadings}, "var": {f"{uns_key}_mean": mean}}
+    _slots.write(adata, {**slots, "uns": {uns_key: summary}})
 
 
 def _solve(values: Values, used: Array, n_comps: int | None, rng: Seed) -> solver.Components:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 _LEAST_GAIN = 0.9  # of the best: a transform that erases the signal leaks no depth either
+_TOO_FEW_LEVELS = "No clear difference: the signal spans too few levels to judge. Compare more bins, or wider ones."
 _LEAKAGE_MARGIN, _GAIN_MARGIN, _SPREAD_MARGIN = 0.05, 0.02, 0.05
 
 
@@ -12,18 +13,14 @@ def recommend(table: pd.DataFrame) -> tuple[list[str], str]:
     if "sd_spread" in table:
         best = _leaders(-table["sd_spread"], table["sd_spread_sd"], _SPREAD_MARGIN * table["sd_spread"].min())
         if not best:
-            return (
-                [],
-                "No clear difference: the signal spans too few levels to judge. Compare more bins, or wider ones.",
-            )
+            return [], _TOO_FEW_LEVELS
         row = table.loc[best[0]]
         reason = f"leaves noise that varies {row['sd_spread']:.2f}-fold over the range of the signal, where 1 is flat."
     else:
         gain, top = table["heldout_gain"], abs(table["heldout_gain"].max())
         useful = table.loc[_leaders(gain, table["heldout_gain_sd"], (1 - _LEAST_GAIN) * top)]
-        clean = useful.loc[
-            _leaders(-useful["depth_leakage"].clip(lower=0.5), useful["depth_leakage_sd"], _LEAKAGE_MARGIN)
-        ]
+        leakage = useful["depth_leakage"].clip(lower=0.5)
+        clean = useful.loc[_leaders(-leakage, useful["depth_leakage_sd"], _LEAKAGE_MARGIN)]
         best = _leaders(clean["heldout_gain"], clean["heldout_gain_sd"], _GAIN_MARGIN * top)
         row = table.loc[best[0]]
         reason = (
@@ -32,7 +29,7 @@ def recommend(table: pd.DataFrame) -> tuple[list[str], str]:
         )
     if len(best) == 1:
         return best, f"Use {best[0]}. It {reason}"
-    return (best, f"There is no clear difference between {', '.join(best[:-1])} and {best[-1]}. The first {reason}")
+    return best, f"There is no clear difference between {', '.join(best[:-1])} and {best[-1]}. The first {reason}"
 
 
 def _leaders(score: "pd.Series[float]", sd: "pd.Series[float]", margin: float) -> list[str]:

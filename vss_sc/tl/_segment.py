@@ -14,7 +14,7 @@ from .._data import DESIGN_SLOT, data_of
 from .._design import is_control, labels, rows_by
 from .._log import listing, progress, warn
 from .._stats import hmm
-from .._stats.scan import mean_of_rows
+from .._stats.columns import mean_of_rows
 from .._types import Array, Seed
 from .._values import stored
 
@@ -74,7 +74,8 @@ def segment(
         raise ValueError(
             f"{complete.sum():,} bins without NaN are too few to learn {n_states} states. Ask for fewer states."
         )
-    centre, scale = (values[complete].mean(axis=0, dtype=np.float64), values[complete].std(axis=0, dtype=np.float64))
+    centre = values[complete].mean(axis=0, dtype=np.float64)
+    scale = values[complete].std(axis=0, dtype=np.float64)
     if not scale.all():
         raise ValueError(f"The marks {listing(np.array([*marks])[scale == 0])} are constant. Drop them.")
 

@@ -1,6 +1,5 @@
-"""Count matrices in h5ad, zarr and 10x files, and results written back to them whole or not at all."""
+"""Results written to h5ad and zarr, whole or not at all."""
 
-import importlib.util
 import tempfile
 import warnings
 from pathlib import Path
@@ -9,89 +8,15 @@ from typing import Any
 import anndata
 import numpy as np
 from anndata import AnnData
-from anndata.experimental import read_dispatched, read_elem_lazy, write_dispatched
+from anndata.experimental import write_dispatched
 
 from .. import get
 from .._atomic import replacing
 from .._blocks import in_threads
-from .._compat import scanpy_readers, writable_strings, zarr_format
-from .._log import listing, progress, warn
+from .._compat import writable_strings, zarr_format
+from .._log import progress
+from ._read_counts import is_zarr, lazy_matrix
 from ._stream import PathLike
-
-_VALUES_A_CHUNK = 2**23
-_GENES = "Gene Expression"
-_LAZY_FROM_BYTES = 2**28
-
-
-def is_zarr(path: Path) -> bool:
-    """Whether a folder is a zarr store."""
-    return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
-
-
-def holds_counts(path: Path) -> bool:
-    """Whether a path is one that :func:`read_counts` takes."""
-    return path.is_dir() or path.suffix.lower() in (".h5ad", ".h5")
-
-
-def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
-    """Open h5ad, zarr, or 10x's h5 or folder. By default large matrices stay on disk, if dask is installed."""
-    if not holds_counts(path):
-        raise ValueError(
-            f"{path} is not an .h5ad or 10x .h5 file, a zarr store or a 10x folder. For tracks, use 'vss-sc tracks'."
-        )
-    has_dask = importlib.util.find_spec("dask") is not None
-    if lazy and not has_dask:
-        raise ImportError('Working out of core needs dask: run pip install ".[dask]" in the vss_sc checkout.')
-    try:
-        if path.suffix.lower() != ".h5ad" and not is_zarr(path):
-            return _read_10x(path)
-        if lazy is None:
-            lazy = (
-                has_dask
-                and sum(f.stat().st_size for f in (path.rglob("*") if path.is_dir() else [path])) > _LAZY_FROM_BYTES
-            )
-        return _read_lazily(path) if lazy else anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-    except (OSError, KeyError, TypeError) as error:
-        raise ValueError(
-            f"{path} could not be read ({error}). Check that it is complete, and of the format that its name says."
-        ) from error
-
-
-def _read_10x(path: Path) -> AnnData:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Variable names are not unique")
-        readers = scanpy_readers()
-        adata: AnnData = (readers.read_10x_mtx if path.is_dir() else readers.read_10x_h5)(path, gex_only=False)
-    adata.var_names_make_unique()
-    if "feature_types" in adata.var and len(kinds := set(adata.var["feature_types"])) > 1 and _GENES in kinds:
-        warn(
-            f"{path} also holds {listing(sorted(kinds - {_GENES}))}, which cannot share the genes' depth. Only the "
-            "genes are kept."
-        )
-        adata = adata[:, adata.var["feature_types"] == _GENES].copy()
-    return adata
-
-
-def _lazy_matrix(element: Any) -> Any:
-    """A stored matrix as a dask array, in chunks of whole rows that are worth a task."""
-    if (encoding := element.attrs["encoding-type"]) == "csc_matrix":
-        return read_elem_lazy(element)
-    n_rows, n_columns = element.shape if encoding == "array" else element.attrs["shape"]
-    a_row = n_columns if encoding == "array" else element["data"].shape[0] / max(n_rows, 1)
-    return read_elem_lazy(element, chunks=(int(min(max(_VALUES_A_CHUNK // max(a_row, 1), 1), n_rows)), int(n_columns)))
-
-
-def _read_lazily(path: Path) -> AnnData:
-    import h5py
-    import zarr
-
-    def read(read_element: Any, name: str, element: Any, *, iospec: Any) -> Any:
-        is_matrix = name in ("/X", "/raw/X") or name.startswith("/layers/")
-        return _lazy_matrix(element) if is_matrix and iospec.encoding_type != "null" else read_element(element)
-
-    path = path.resolve()  # workers may run in another folder
-    adata: AnnData = read_dispatched(zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path), read)
-    return adata
 
 
 def write_counts(adata: AnnData, path: Path) -> None:
@@ -199,4 +124,4 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
     if consolidated:
         _consolidate(path)
     if hasattr(adata.layers[key], "dask"):
-        adata.layers[key] = _lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])
+        adata.layers[key] = lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])

@@ -1,12 +1,11 @@
-"""Chromosomes and regions: their names, their lengths, and whether files agree on them."""
+"""The bins or regions that files are read onto, and whether the files agree on the genome."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,69 +14,12 @@ from .._bins import Bins, Grid, Regions, require_regions
 from .._log import listing
 from .._types import Array
 from . import _bed
+from ._chroms import ChromSizes, ChromStyle, natural, read_sizes, require_one_style, styled
 from ._intervals import MOST_BASES
-from ._stream import PathLike, decoded, existing
+from ._stream import PathLike, existing
 
-ChromSizes: TypeAlias = Mapping[str, int] | PathLike | None
-ChromStyle: TypeAlias = Literal["ucsc", "ensembl"] | None
 RegionsLike: TypeAlias = pd.DataFrame | PathLike | None
 MOST_BINS = 2**30
-_NUMBERED = re.compile(r"(?:chr)?(\d+|[XYZW]|[IVX]+|\d[LR]|MT?)", re.IGNORECASE)
-
-
-def styled(chrom: str, style: ChromStyle) -> str:
-    """A chromosome's name as ``chr1`` and ``chrM``, or as ``1`` and ``MT``. Other contigs keep theirs."""
-    if style is None or (match := _NUMBERED.fullmatch(chrom)) is None:
-        return chrom
-    name = match[1].upper()
-    if name in ("M", "MT"):
-        return "chrM" if style == "ucsc" else "MT"
-    return f"chr{name}" if style == "ucsc" else name
-
-
-def require_one_style(names: Mapping[str, Iterable[str]]) -> None:
-    """Refuse sources, given by their descriptions, that spell one chromosome in two ways."""
-    spelling: dict[str, tuple[str, str]] = {}
-    for source, chroms in names.items():
-        for chrom in chroms:
-            other, where = spelling.setdefault(styled(chrom, "ucsc"), (chrom, source))
-            if other != chrom:
-                raise ValueError(
-                    f"{where} has {other!r} where {source} has {chrom!r}. If they are one assembly, "
-                    "pass chrom_style='ucsc' or 'ensembl' (--chrom-style)."
-                )
-
-
-def read_sizes(chrom_sizes: ChromSizes) -> dict[str, int]:
-    """Lengths from a mapping, or from a chrom.sizes or .fai file."""
-    if chrom_sizes is None:
-        return {}
-    if hasattr(chrom_sizes, "items"):
-        pairs, place = [(str(name), str(size)) for name, size in chrom_sizes.items()], "chrom_sizes"
-    else:
-        pairs, place = _size_lines(existing(chrom_sizes)), str(chrom_sizes)
-    if not pairs or len(dict(pairs)) < len(set(pairs)):
-        raise ValueError(f"{place} must give each chromosome one length, as in the line 'chr1 248956422'.")
-    for name, size in pairs:
-        if not size.isdecimal() or not 0 < int(size[:12]) <= MOST_BASES:
-            raise ValueError(
-                f"{place} gives {name!r} the length {size!r}. Each chromosome needs a whole number from 1 to "
-                f"{MOST_BASES:,}."
-            )
-    return {name: int(size) for name, size in pairs}
-
-
-def _size_lines(path: Path) -> list[tuple[str, str]]:
-    pairs: list[tuple[str, str]] = []
-    for line in (
-        line for text in _bed.without_remarks(path) for line in decoded(text, path).splitlines() if line.strip()
-    ):
-        separator = next((sign for sign in "\t;," if sign in line), None)
-        name, *rest = (field.strip(' "') for field in line.split(separator))
-        size = rest[0] if len(rest) > 3 else " ".join(rest).strip()  # a .fai file has five columns
-        if pairs or (size[:1].isdigit() and " " not in name) or _NUMBERED.fullmatch(name):  # else a title or a header
-            pairs.append((name, size))
-    return pairs
 
 
 def read_regions(regions: pd.DataFrame | PathLike, style: ChromStyle) -> Regions:
@@ -85,13 +27,9 @@ def read_regions(regions: pd.DataFrame | PathLike, style: ChromStyle) -> Regions
     place = "regions"
     if not isinstance(regions, pd.DataFrame):
         path = existing(regions)
-        parts = [
-            pd.DataFrame({"chrom": _bed.strings(t[0]), "start": t[1].to_numpy(), "end": t[2].to_numpy()})
-            for t in _bed.tables(path, {})
-        ]
-        if not parts:
+        if (regions := _bed.read_frame(path)).empty:
             raise ValueError(f"{path} holds no regions. Check the file.")
-        regions, place = pd.concat(parts), str(path)
+        place = str(path)
     found = require_regions(regions, "regions=")
     if (bad := (found.start < 0) | (found.end <= found.start) | (found.end > MOST_BASES)).any():
         raise ValueError(
@@ -102,9 +40,20 @@ def read_regions(regions: pd.DataFrame | PathLike, style: ChromStyle) -> Regions
     return Regions(tuple(chroms), code, found.start, found.end)
 
 
-def natural(chrom: str) -> list[Any]:
-    """A sort key that puts chr2 before chr10."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", chrom)]
+def _agreed_sizes(sources: Mapping[str, Mapping[str, int]], style: ChromStyle) -> dict[str, int]:
+    """The lengths that any source gives, none of which may contradict another."""
+    sizes: dict[str, int] = {}
+    giver: dict[str, str] = {}
+    for source, lengths in sources.items():
+        for name, size in lengths.items():
+            name = styled(name, style)
+            if sizes.setdefault(name, size) != size:
+                raise ValueError(
+                    f"{name} is {sizes[name]:,} bp in {giver[name]} but {size:,} bp in {source}, so these are "
+                    "different assemblies. Align all files to one."
+                )
+            giver.setdefault(name, source)
+    return sizes
 
 
 class Found(NamedTuple):
@@ -148,44 +97,26 @@ class Layout:
         if style not in (None, "ucsc", "ensembl"):
             raise ValueError(f"chrom_style must be 'ucsc', 'ensembl' or None, not {style!r}.")
         given = read_sizes(chrom_sizes)
-        sizes: dict[str, int] = {}
-        giver: dict[str, str] = {}
-        for source, lengths in {
-            "chrom_sizes": given,
-            **{str(path): lengths for path, lengths in headers.items()},
-        }.items():
-            for name, size in lengths.items():
-                name = styled(name, style)
-                if sizes.setdefault(name, size) != size:
-                    raise ValueError(
-                        f"{name} is {sizes[name]:,} bp in {giver[name]} but {size:,} bp in {source}, so these are "
-                        "different assemblies. Align all files to one."
-                    )
-                giver.setdefault(name, source)
+        sizes = _agreed_sizes({"chrom_sizes": given} | {str(path): own for path, own in headers.items()}, style)
         if given:
-            sizes = {name: size for name, size in sizes.items() if giver[name] == "chrom_sizes"}
-        chosen = (
-            None
-            if chroms is None
-            else tuple(styled(str(c), style) for c in ([chroms] if isinstance(chroms, str) else chroms))
-        )
+            sizes = {name: sizes[name] for name in (styled(name, style) for name in given)}
+        chroms = [chroms] if isinstance(chroms, str) else chroms
+        chosen = None if chroms is None else tuple(styled(str(chrom), style) for chrom in chroms)
         where, masked = (None if r is None else read_regions(r, style) for r in (regions, blacklist))
         layout = cls(int(bin_size or 0), where, chosen, sizes, style, bool(given), masked)
-        require_one_style(
-            layout.named() | {str(path): [styled(c, style) for c in lengths] for path, lengths in headers.items()}
-        )
+        in_headers = {str(path): [styled(chrom, style) for chrom in own] for path, own in headers.items()}
+        require_one_style(layout.named() | in_headers)
         return layout
 
     def named(self) -> dict[str, Iterable[str]]:
         """The chromosomes that each argument names."""
         lists = {
+            "chrom_sizes": self.is_complete and self.sizes,
             "regions": self.regions and self.regions.chroms,
             "the blacklist": self.blacklist and self.blacklist.chroms,
             "chroms": self.chroms,
         }
-        return {"chrom_sizes": self.sizes if self.is_complete else ()} | {
-            key: names for key, names in lists.items() if names
-        }
+        return {key: names for key, names in lists.items() if names}
 
     def joined(self, findings: Sequence[tuple[Path, Found]]) -> dict[str, int]:
         """Check that the files name their chromosomes alike, and return how far any reaches on each."""
@@ -206,9 +137,8 @@ class Layout:
         if self.chroms is not None and (absent := [c for c in self.chroms if c not in self.sizes and c not in extents]):
             raise ValueError(f"No file has the chromosomes {listing(absent)}. Correct chroms=.")
         if self.regions is not None:
-            return self.regions.window(
-                np.flatnonzero(np.array([*map(self.wants, self.regions.chroms)])[self.regions.code])
-            )
+            wanted = np.array([*map(self.wants, self.regions.chroms)])
+            return self.regions.window(np.flatnonzero(wanted[self.regions.code]))
         sizes = {**extents, **self.sizes}
         order = self.chroms or (self.sizes if self.is_complete else sorted(sizes, key=natural))
         grid = Grid({chrom: sizes[chrom] for chrom in order if self.wants(chrom)}, self.bin_size)
@@ -223,11 +153,5 @@ class Layout:
         if self.blacklist is None or chrom not in self.blacklist.chroms:
             return np.zeros(len(start), bool)
         listed = self.blacklist.window(self.blacklist.columns_of(chrom))
-        return np.asarray(
-            np.searchsorted(listed.start, end) > np.searchsorted(np.sort(listed.end), start, side="right")
-        )
-
-
-def sizes_entry(sizes: Mapping[str, int]) -> dict[str, Array]:
-    """Lengths for ``uns["chrom_sizes"]``. Contigs' names cannot be keys there."""
-    return {"chrom": np.array([*sizes], dtype=object), "size": np.array([*sizes.values()], np.int64)}
+        begun, ended = np.searchsorted(listed.start, end), np.searchsorted(np.sort(listed.end), start, side="right")
+        return np.asarray(begun > ended)
