@@ -16,33 +16,9 @@ from vss_sc._bins import Grid
 from vss_sc.io._write_tracks import write_all
 
 SCRATCH = Path(os.environ.get("VSS_SC_SCRATCH", Path(tempfile.gettempdir()) / "vss_sc_benchmarks"))
-MEGABASES = [
-    248,
-    242,
-    198,
-    190,
-    181,
-    171,
-    159,
-    145,
-    138,
-    134,
-    135,
-    133,
-    114,
-    107,
-    102,
-    90,
-    83,
-    80,
-    59,
-    64,
-    47,
-    51,
-    156,
-    57,
-]
-GENOME = {f"chr{name}": size * 10**6 + 1234 for name, size in zip([*range(1, 23), "X", "Y"], MEGABASES, strict=True)}
+MEGABASES = "248 242 198 190 181 171 159 145 138 134 135 133 114 107 102 90 83 80 59 64 47 51 156 57"
+NAMES = [f"chr{name}" for name in [*range(1, 23), "X", "Y"]]
+GENOME = {name: int(size) * 10**6 + 1234 for name, size in zip(NAMES, MEGABASES.split(), strict=True)}
 
 
 def real_folder():
@@ -156,6 +132,10 @@ def _positions(n, seed):
         yield chrom, np.sort(rng.integers(1, size - 1000, n * size // sum(GENOME.values()))), rng
 
 
+def _sequences(n, length, rng):
+    return np.frombuffer(b"ACGT", "S1")[rng.integers(4, size=(n, length))].view(f"S{length}").ravel()
+
+
 def _append(file, columns):
     import pyarrow as pa
     from pyarrow import csv
@@ -175,33 +155,14 @@ def bam(path, replicate):
             ("@HD\tVN:1.6\tSO:coordinate\n" + "".join(f"@SQ\tSN:{c}\tLN:{n}\n" for c, n in GENOME.items())).encode()
         )
         for chrom, start, rng in _positions(10**7, replicate):
-            bases = np.frombuffer(b"ACGT", "S1")[rng.integers(4, size=(len(start), 50))].view("S50").ravel()
-            _append(
-                file,
-                [
-                    start,
-                    16 * rng.integers(2, size=len(start)),
-                    chrom,
-                    start,
-                    "60",
-                    "50M",
-                    "*",
-                    "0",
-                    "0",
-                    bases,
-                    "I" * 50,
-                ],
-            )
+            bases = _sequences(len(start), 50, rng)
+            flag = 16 * rng.integers(2, size=len(start))
+            _append(file, [start, flag, chrom, start, "60", "50M", "*", "0", "0", bases, "I" * 50])
     pysam.view("-b", "-1", "-o", str(path), str(sam), catch_stdout=False)
 
 
 def barcodes():
-    return (
-        np.frombuffer(b"ACGT", "S1")[np.random.default_rng(0).integers(4, size=(10_000, 16))]
-        .view("S16")
-        .ravel()
-        .astype(str)
-    )
+    return _sequences(10_000, 16, np.random.default_rng(0)).astype(str)
 
 
 @made_once(".fragments.tsv.gz")

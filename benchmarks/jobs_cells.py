@@ -101,15 +101,19 @@ def peaks(n):
         vs.pp.vss(result := fresh(adata))
         vs.tl.pca(result)
 
-    return Job(ours)
+    return Job(ours, lambda: sc.pp.pca(peers.log1p(adata)), "scanpy log1p and PCA")
 
 
-def function(n, call, *, compared=False):
+def function(n, call, peer=None, *, compared=False):
+    """A call on stabilized cells. A peer is a name, and a call on the counts and their log1p."""
     vs.pp.vss(adata := inputs.cells(n))
     vs.tl.pca(adata, mask_var=np.arange(adata.n_vars) % 8 == 0)
     if compared:
         vs.tl.compare(adata, ["log1p", "auto"], n_seeds=2)
-    return Job(lambda: call(adata))
+    if peer is None:
+        return Job(lambda: call(adata))
+    logged = peers.log1p(fresh(adata))
+    return Job(lambda: call(adata), lambda: peer[1](adata, logged), peer[0])
 
 
 def drawn(plot, *arguments):
@@ -129,6 +133,15 @@ def as_insertions(adata):
     adata = fresh(adata)
     adata.X = adata.X * 2
     vs.pp.count_fragments(adata)
+
+
+def added_to_store(n):
+    (adata := inputs.cells(n)).write_zarr(store := inputs.SCRATCH / "cells.zarr")
+    vs.pp.vss(adata)
+    layers = zarr.open_group(inputs.SCRATCH / "layer.zarr", mode="w")
+    return Job(
+        lambda: vs.io.add_to_zarr(adata, store), lambda: ad.io.write_elem(layers, "vss", adata.layers["vss"]), "anndata"
+    )
 
 
 def atlas(n):
@@ -173,6 +186,15 @@ FUNCTIONS = {
     "`metrics.embedding_agreement`": lambda a: vs.metrics.embedding_agreement(a, "log1p", "auto"),
     **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("mean_variance", "mean_sd", "dispersions")},
 }
+PEERS = {
+    **{
+        f"`pp.vss`, {name}": ("scanpy log1p", lambda counts, _: peers.log1p(fresh(counts)))
+        for name in ("log1p", "anscombe", "per-gene φ")
+    },
+    "`pp.variable_features`": ("scanpy", lambda _, logged: sc.pp.highly_variable_genes(logged, n_top_genes=2000)),
+    "`pp.pseudobulk`": ("sc.get.aggregate", lambda counts, _: sc.get.aggregate(counts, ["label", "donor"], "sum")),
+    "`tl.rank_genes_groups`": ("scanpy", lambda _, logged: sc.tl.rank_genes_groups(logged, "label")),
+}
 OF_COMPARISONS = {
     "`pl.pca`": drawn(vs.pl.pca),
     "`pl.comparison`": drawn(vs.pl.comparison),
@@ -208,7 +230,7 @@ SECTIONS = {
     "atlas": {f"{n:,} cells": partial(atlas, n) for n in (100_000, 1_000_000)},
     "cell-functions": {
         **{
-            f"{name}, {n:,} cells": partial(function, n, call)
+            f"{name}, {n:,} cells": partial(function, n, call, PEERS.get(name))
             for name, call in FUNCTIONS.items()
             for n in (3000, 100_000)
         },
@@ -216,6 +238,7 @@ SECTIONS = {
             f"{name}, 3,000 cells": partial(function, 3000, call, compared=True)
             for name, call in OF_COMPARISONS.items()
         },
+        **{f"`io.add_to_zarr`, {n:,} cells": partial(added_to_store, n) for n in (3000, 100_000)},
         "`datasets.pbmc3k`": lambda: Job(vs.datasets.pbmc3k),
         "`datasets.simulate_counts`": lambda: Job(vs.datasets.simulate_counts),
     },

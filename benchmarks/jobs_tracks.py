@@ -25,17 +25,18 @@ def genome_wide_pair():
     return inputs.real("genome_wide")[:2].copy()
 
 
-def function(n_bins, call):
+def function(n_bins, call, *, compared=False):
     tracks = vs.datasets.simulate_states(n_bins, 4)
     tracks.obs["control"] = ["mark4"] * 6 + [""] * 2
     vs.pp.vss(tracks, experiment_key="experiment", shared=True)
     tracks.var["state"] = tracks.var["true_state"]
+    if compared:
+        vs.tl.compare(tracks, experiment_key="experiment")
     return Job(lambda: call(tracks))
 
 
-def expression_r2(tracks):
-    genes = tracks.var[::50].assign(strand="+", expression=lambda var: var["true_state"])
-    vs.metrics.expression_r2(tracks, genes)
+def on_genes(metric, tracks):
+    metric(tracks, tracks.var[::50].assign(strand="+", expression=lambda var: var["true_state"]))
 
 
 FUNCTIONS = {
@@ -48,7 +49,7 @@ FUNCTIONS = {
         f"`metrics.{name}`": getattr(vs.metrics, name)
         for name in ("sd_spread", "variance_instability", "log_likelihood")
     },
-    "`metrics.expression_r2`": expression_r2,
+    **{f"`metrics.{name}`": partial(on_genes, getattr(vs.metrics, name)) for name in ("gene_states", "expression_r2")},
     "`io.write_tracks`, bigWig": lambda t: vs.io.write_tracks(t, inputs.SCRATCH / "out", overwrite=True),
     "`io.write_tracks`, bedGraph": lambda t: vs.io.write_tracks(
         t, inputs.SCRATCH / "out", format="bedgraph", overwrite=True
@@ -76,6 +77,7 @@ SECTIONS = {
             for name, call in FUNCTIONS.items()
             for n in (50_000, 10**6)
         },
+        "`pl.noise_levels`, 50,000 bins": partial(function, 50_000, drawn(vs.pl.noise_levels), compared=True),
         "`datasets.simulate_tracks`": lambda: Job(vs.datasets.simulate_tracks),
         "`datasets.simulate_states`": lambda: Job(vs.datasets.simulate_states),
     },

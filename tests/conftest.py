@@ -6,10 +6,12 @@ import pytest
 from helpers import CONTAINERS
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot as plt
+from threadpoolctl import threadpool_limits
 
 import vss_sc as vs
 
 matplotlib.use("agg")
+threadpool_limits(1, "blas")  # the tests run side by side, and idle BLAS threads spin
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )

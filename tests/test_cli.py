@@ -1,3 +1,4 @@
+import gzip
 import re
 
 import anndata as ad
@@ -5,6 +6,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 from click.testing import CliRunner
 from helpers import dense, layer, quietly, write
 
@@ -106,6 +108,24 @@ def test_counts_between_formats(run, cells, source, output, memory):
     np.testing.assert_array_equal(dense(result.X), dense(cells.X))
     assert vs.get.model(result) == vs.load_model("m.json")
     run(f"counts {source} -o {output} --model m.json --force")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "features", "columns"),
+    [("{}.gz", "features", 3), ("{}", "features", 3), ("{}", "genes", 2), ("GSM1_{}.gz", "genes", 2)],
+    ids=["Cell Ranger", "STARsolo", "version 2", "GEO"],
+)
+def test_counts_from_a_10x_folder(run, cells, tmp_path, pattern, features, columns):
+    scipy.io.mmwrite("matrix.mtx", cells.X.T)
+    genes = "".join("\t".join([f"id_{name}", name, "Gene Expression"][:columns]) + "\n" for name in cells.var_names)
+    texts = {"matrix.mtx": (tmp_path / "matrix.mtx").read_text(), "barcodes.tsv": "\n".join(cells.obs_names)}
+    (folder := tmp_path / "in").mkdir()
+    for name, text in (texts | {f"{features}.tsv": genes}).items():
+        write(folder, pattern.format(name), gzip.compress(text.encode()) if pattern.endswith("gz") else text)
+    run("counts in -o b.h5ad")
+    pd.testing.assert_frame_equal(ad.read_h5ad("b.h5ad").to_df(), cells.to_df(), check_dtype=False)
+    (matrix := folder / pattern.format("matrix.mtx")).write_bytes(matrix.read_bytes()[:5000])
+    assert "could not be read" in run("counts in -o c.h5ad", 1).stderr
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])

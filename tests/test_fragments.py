@@ -80,3 +80,10 @@ def test_repeated_barcodes_need_their_samples(samples):
         read_fragments(files, cells, "type", bin_size=1000)
     with pytest.raises(ValueError, match="'s2' have no file"):
         read_fragments({"s1": files["s1"]}, cells, "type", sample_key="sample", bin_size=1000)
+
+
+@pytest.mark.parametrize("names", [["s1#AAAA-1", "s2#AAAC-1"], ["AAAA-1_1", "AAAC-1_2"]])
+def test_cells_of_another_sample_never_take_a_files_fragments(samples, names):
+    cells = pd.DataFrame({"type": "T", "sample": ["s1", "s2"]}, index=names)
+    with pytest.raises(ValueError, match="each sample has its own file"):
+        read_fragments(samples[0]["s1"], cells, "type", sample_key="sample", bin_size=1000, min_cells=1)

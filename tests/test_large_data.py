@@ -233,3 +233,14 @@ def test_a_store_takes_only_the_result_of_its_own_rows(cells, tmp_path):
         vs.io.add_to_zarr(stabilized(cells[::-1]), store)
     with pytest.raises(ValueError, match="lacks the layer 'counts'"):
         vs.io.add_to_zarr(stabilized(cells, set_x=True), store)
+
+
+def test_a_store_remembers_which_curve_each_row_took(tmp_path):
+    tracks = vs.datasets.simulate_states(5000, 2)
+    with quietly():
+        tracks.write_zarr(store := tmp_path / "a.zarr")
+    vs.io.add_to_zarr(stabilized(tracks, "curve"), store)
+    stored = ad.read_zarr(store)
+    assert list(stored.obs["vss_curve"]) == ["mark1", "mark1", "mark2", "mark2"]
+    with pytest.raises(ValueError, match="different scales"):
+        vs.tl.pca(stored)

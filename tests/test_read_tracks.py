@@ -99,12 +99,17 @@ def test_reads_are_extended_from_their_five_prime_end(tmp_path):
 
 def test_bedpe_pairs_are_one_fragment(tmp_path):
     pairs = "chr1 10 40 chr1 250 280 p 0 + -\nchr1 10 40 chr2 5 9 q 0 + -\n. -1 -1 chr1 5 9 r 0 . +\n"
+    pairs += "chr1 10 40 chr1 90000 90030 s 0 + -\n"
     for text in (pairs, "chr1\t10\t280\n"):
-        assert read_tracks(write(tmp_path, "a.bedpe", text), bin_size=100, fragment_length=50).X[0].tolist() == [
-            0,
-            1,
-            0,
-        ]
+        tracks = read_tracks(write(tmp_path, "a.bedpe", text), bin_size=100, fragment_length=50)
+        assert tracks.X[0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("strand", ["", "\t+"])
+def test_cell_rangers_fragments_are_never_extended(tmp_path, strand):
+    path = write(tmp_path, "a_fragments.tsv", f"chr1\t100\t900\tAAAC-1\t2{strand}\n")
+    sheet = write(tmp_path, "fragments_sheet.tsv", f"path\texperiment\n{path}\tx\n")
+    assert read_tracks(sheet, bin_size=100, fragment_length=200).X[0].argmax() == 5
 
 
 @pytest.fixture
@@ -117,6 +122,7 @@ def bam(tmp_path):
         (99, 411, 60, "30M", 300),
         (147, 681, 60, "30M", -300),
         (97, 811, 60, "30M", 200),
+        (99, 911, 60, "30M", 0),
     ]
     header = pysam.AlignmentHeader.from_references(list(SIZES), list(SIZES.values()))
     with pysam.AlignmentFile(tmp_path / "a.bam", "wb", header=header) as out:
@@ -130,7 +136,13 @@ def bam(tmp_path):
     ("options", "bins"), [({}, [0, 1, 5]), ({"min_mapq": 30}, [0, 5]), ({"duplicates": "keep"}, [0, 1, 2, 5])]
 )
 def test_bam_flags_and_pairs(bam, options, bins):
-    assert read_tracks(bam, bin_size=100, **options).X[0].tolist() == [i in bins for i in range(14)]
+    with quietly():
+        assert read_tracks(bam, bin_size=100, **options).X[0].tolist() == [i in bins for i in range(14)]
+
+
+def test_many_dropped_pairs_are_reported(bam):
+    with pytest.warns(UserWarning, match="2 pairs .* leaving 3"):
+        read_tracks(bam, bin_size=100)
 
 
 def test_bam_without_pysam_gives_the_install_line(bam, monkeypatch):
@@ -184,6 +196,32 @@ def test_different_assemblies_are_refused(tmp_path):
         read_tracks(signal_file(tmp_path, "a.bg", runs), bin_size=100, chrom_sizes={"chr1": 1000})
 
 
+def test_regions_of_another_assembly_are_refused_or_reported(tmp_path):
+    path = signal_file(tmp_path, "a.bw", list(random_runs(0)))
+    far, foreign = write(tmp_path, "f.bed", "chr2\t300\t400\n"), write(tmp_path, "n.bed", "NC_1.1\t0\t9\n")
+    for options in ({"regions": far}, {"blacklist": far, "bin_size": 100}):
+        with pytest.raises(ValueError, match="chr2 is 300 bp long"):
+            read_tracks(path, **options)
+    with pytest.warns(UserWarning, match="masks nothing"):
+        read_tracks(path, bin_size=100, blacklist=foreign)
+    with pytest.warns(UserWarning, match="No file has the chromosomes 'NC_1.1'"):
+        read_tracks(path, regions=write(tmp_path, "r.bed", "chr1\t0\t9\nNC_1.1\t0\t9\n"))
+
+
+def test_signal_that_hangs_a_little_over_the_end_is_cut(tmp_path):
+    path = write(tmp_path, "a.bdg", "chr1\t1000\t1060\t2\nchr1\t1060\t1071\t9\n")
+    assert read_tracks(path, bin_size=500, chrom_sizes={"chr1": 1050}).X.tolist() == [[0, 0, 2]]
+
+
+def test_tables_as_r_writes_them(tmp_path):
+    write(tmp_path, "a.bg", "1\t0\t1e+05\t2\n1\t1e+05\t150000\t1e-01\n")
+    sheet = '"path"\t"experiment"\t"name"\t"signal"\n"1"\t"a.bg"\t"x"\tNA\tNA\n"2"\t"a.bg"\t"x"\t"b"\tNA\n'
+    sizes = write(tmp_path, "sizes", "1\t2e+05\n")
+    tracks = read_tracks(write(tmp_path, "s.tsv", sheet), bin_size=100_000, chrom_sizes=sizes)
+    np.testing.assert_allclose(tracks.X, [[2, 0.05]] * 2)
+    assert list(tracks.obs_names) == ["a", "b"]
+
+
 def test_blacklisted_bins_are_missing(tmp_path):
     path = signal_file(tmp_path, "a.bw", list(random_runs(0)))
     blacklist = write(tmp_path, "b.bed", "chr1\t199\t300\n")
@@ -205,6 +243,11 @@ def test_blacklisted_bins_are_missing(tmp_path):
         ("a.bed", "chr1\t0\t100\t9.5\n", "like a bedGraph"),
         ("a.wig", "track name=a\nchr1 0 1 1\ntrack name=b\nchr1 0 1 1\n", "several tracks"),
         ("a.wig", "variableStep chrom=chr1\n5\n", "a position and a value"),
+        ("a.bed", "chr1\t0\t100\t1e-05\n", "like a bedGraph"),
+        ("a.bed", 'chr1\t0\t9\t"a\nchr1\t0\t9\tb\n', "quotation mark"),
+        ("a.bed", '"chr"\t"start"\t"end"\n"2"\t1\t600\t900\n', "first three columns"),
+        ("a.bed", "GeneID\tChr\tStart\tEnd\tStrand\n7\t1\t600\t900\t+\n", "first three columns"),
+        ("a.cram", "", "samtools view"),
         ("a.xyz", "", "not known from its name"),
         ("a.bw", "text", "not a bigWig"),
     ],
@@ -267,6 +310,7 @@ def test_a_sheet_leads_to_enrichment_and_a_plain_vss(tmp_path):
         ("path,experiment,signal\na.bg,x,rpkm\n", "the signal 'rpkm'"),
         ("path,experiment,control\na.bg,x,typo\n", "the control 'typo'"),
         ("path;experiment;fragment_length\na.bg;x;1,5\n", "'1,5' in row 1"),
+        ("path;experiment;fragment_length\na.bg;x;1.000\n", "'1.000' in row 1"),
     ],
 )
 def test_bad_sheets(tmp_path, sheet, message):
@@ -289,6 +333,35 @@ def test_count_tables(tmp_path):
     assert (list(bins.obs_names), list(bins.var_names)) == (["a", "b"], ["1:0-50"])
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (",Geneid,Chr,Start,End,Strand,Length,a,b", "0,p,chr1,1,100,+,100,3,4"),
+        ("Geneid,Chr,Start,End,Length,a,b", "p,chr1,1,100,100,3,4"),
+        ("Geneid,Chr,Start,End,Strand,Length,gene_name,a,b", "p,chr1,1,100,+,100,CD4,3,4"),
+        ("Geneid,Chr,Start,End,Strand,Length,tier,a.bam,b.bam", "p,chr1,1,100,+,100,2,3,4"),
+        ("peak,chr,start,end,a,b", "p,chr1,0,100,3,4"),
+    ],
+)
+def test_annotation_is_never_taken_for_a_sample(tmp_path, header, row):
+    tracks = read_tracks(write(tmp_path, "t.csv", f"{header}\n{row}\n"))
+    assert tracks.to_df().iloc[:, 0].to_dict() == {"a": 3, "b": 4}
+    assert tracks.var.iloc[0].tolist() == ["chr1", 0, 100]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("chr;start;end;width;a\nchr1;0;9;9;3\n", "'width', which may not be counts"),
+        ("X;chr;start;end;a\n1;chr1;0;9;3\n", "'X', which may not be counts"),
+        ("Geneid;Chr;Start;End;Strand;Length;a;b\np;chr1;1;9;+;9;2,5;3\n", "'2,5' in row 1"),
+    ],
+)
+def test_doubtful_columns_of_counts_are_refused(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_tracks(write(tmp_path, "t.csv", text))
+
+
 TOKENS = [
     "chr1",
     "0",
@@ -298,23 +371,17 @@ TOKENS = [
     "1.5",
     "nan",
     "1e99",
+    "1e+05",
     "9" * 25,
     "+",
     "#",
     '"',
     "é",
     "track ",
-    "path",
-    "experiment",
-]
-TOKENS += [
-    "fixedStep chrom=c start=1",
-    "variableStep chrom=c",
     " span=",
-    "chr\tstart\tend\tx\n",
-    "chr1\t0\t9\t1\n",
-    *"\t\t\t\n\n ,;\r",
 ]
+TOKENS += ["path", "experiment", "fixedStep chrom=c start=1", "variableStep chrom=c"]
+TOKENS += ["chr\tstart\tend\tx\n", "chr1\t0\t9\t1\n", *"\t\t\t\n\n ,;\r"]
 
 
 @pytest.mark.parametrize("name", ["f.bg", "f.bed", "f.bedpe", "f.wig", "f.tsv", "sizes"])

@@ -6,12 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ._blocks import in_threads
 from ._types import Array
 
+_NAMES_A_TASK = 2**18
 _MITOCHONDRIAL = {"chrm", "chrmt", "m", "mt", "mito", "mtdna", "mitochondrion_genome", "nc_012920.1"}
 # Greedy on the left, so that contigs such as HLA-A*01:01 keep their own colons and dashes.
 _BIN_NAME = r"^(?P<chrom>.+)[:-](?P<start>\d{1,15})-(?P<end>\d{1,15})$"
@@ -107,14 +110,18 @@ class Regions(Bins):
         return nuclear
 
     def to_var(self) -> pd.DataFrame:
+        parts = [self.window(slice(i, i + _NAMES_A_TASK)) for i in range(0, max(len(self), 1), _NAMES_A_TASK)]
+        names = pd.concat(in_threads(Regions._names, parts), ignore_index=True)
+        columns = {"chrom": pd.Categorical.from_codes(self.code, self.chroms), "start": self.start, "end": self.end}
+        return pd.DataFrame(columns, index=pd.Index(names, names.dtype), copy=False)
+
+    def _names(self) -> Any:
         import pyarrow as pa
         import pyarrow.compute as pc
 
         start, end = (pa.array(edge).cast(pa.string()) for edge in (self.start, self.end))
         chrom = pa.array([f"{name}:" for name in self.chroms], pa.string()).take(self.code)
-        names = pc.binary_join_element_wise(chrom, start, "-", end, "")
-        columns = {"chrom": pd.Categorical.from_codes(self.code, self.chroms), "start": self.start, "end": self.end}
-        return pd.DataFrame(columns, index=pd.Index(names.to_pandas(deduplicate_objects=False)), copy=False)
+        return pc.binary_join_element_wise(chrom, start, "-", end, "").to_pandas(deduplicate_objects=False)
 
 
 class Grid(Bins):

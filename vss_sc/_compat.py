@@ -31,7 +31,7 @@ def make_actual(adata: AnnData) -> None:
 
 
 def scanpy_readers() -> Any:
-    """The module with ``read_10x_h5`` and ``read_10x_mtx``, which moved to ``scanpy.io`` in 1.13."""
+    """The module with ``read_10x_h5``, which moved to ``scanpy.io`` in 1.13."""
     return getattr(scanpy, "io", scanpy)
 
 

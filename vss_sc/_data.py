@@ -21,6 +21,7 @@ from ._types import Array
 
 Mask: TypeAlias = "str | Array | pd.Series[bool] | list[bool] | None"
 COUNTS_LAYER = "counts"
+RESULT_COLUMNS = {"obs": ("size_factor", "model", "curve"), "var": ("mean", "dispersion")}  # after the key and "_"
 DESIGN_SLOT = "vss_design"  # where readers and pseudobulk record how their rows relate
 
 
@@ -144,7 +145,7 @@ def result_keys(adata: AnnData) -> list[str]:
 
 def result_columns(adata: AnnData) -> list[str]:
     """The columns of ``obs`` and ``var`` that describe those layers."""
-    suffixes = "model", "size_factor", "curve", "mean", "dispersion", "variance", "noise", "excess"
+    suffixes = *RESULT_COLUMNS["obs"], *RESULT_COLUMNS["var"], "variance", "noise", "excess"
     return [f"{key}_{suffix}" for key in result_keys(adata) for suffix in suffixes]
 
 

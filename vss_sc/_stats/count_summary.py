@@ -17,7 +17,8 @@ from .chebyshev import ORDER
 from .columns import scaled_powers
 from .simd import add_scaled, aligned_zeros, load, store
 
-EXACT_COUNTS = 16  # integers below this are tallied one by one
+_EXACT_COUNTS, _EXACT_POOLED_COUNTS = 16, 1024  # integers below this are tallied one by one
+_POOLS = 8  # with only one, each addition to a tally would wait for the last
 _LOWEST_OCTAVE = -12  # smaller fractions of a count are too slight to tally
 
 
@@ -34,16 +35,22 @@ class CountSummary(NamedTuple):
 
 
 def summarize_counts(
-    matrix: Matrix, size: Array, columns: Array, largest: float, *, fractional: bool, squares: bool = False
+    matrix: Matrix, size: Array, columns: Array, largest: float, *, fractional: bool, pooled: bool, squares: bool
 ) -> CountSummary:
-    """Summarize some columns, in the order given, over the rows whose size factor is positive."""
+    """Summarize some columns, in the order given, over the rows whose size factor is positive.
+
+    The likelihood of one φ for all genes does not ask which gene had which count. A ``pooled`` summary serves only
+    that: it credits all counts to the tallies of the first few genes, which then stay in the cache.
+    """
     used = size > 0
     octaves = np.unique(chebyshev.octave_of(size[used]))
-    lowest = _LOWEST_OCTAVE if fractional else int(math.log2(EXACT_COUNTS))
+    n_exact = _EXACT_POOLED_COUNTS if pooled else _EXACT_COUNTS
+    lowest = _LOWEST_OCTAVE if fractional else int(math.log2(n_exact))
     value_octaves = np.arange(lowest, math.frexp(largest)[1])
     n = len(columns) + 1  # the spare slot takes all other columns, which saves the kernel a branch
-    slot = np.full(matrix.shape[1], n - 1, np.uint32)
-    slot[columns] = np.arange(n - 1)
+    n_tallies = min(n, _POOLS + 1) if pooled else n
+    slots = np.full((matrix.shape[1], 2), [n - 1, n_tallies - 1], np.uint32)
+    slots[columns] = np.arange(n - 1)[:, None] % [n - 1, n_tallies - 1]
 
     def summarize(block: Block) -> tuple[Array, ...]:
         s = size[block.rows]
@@ -51,12 +58,12 @@ def summarize_counts(
         weights = chebyshev.octave_weights(s)
         cells = np.zeros((len(octaves), ORDER))
         counts = aligned_zeros((len(octaves), n, ORDER), np.float64)
-        tally = np.zeros((EXACT_COUNTS, n), np.int32)
-        moments = np.zeros((len(value_octaves), n, ORDER))
-        _spread(*block.nonzeros(), slot, octave, weights, lowest, cells, counts, tally, moments)
+        tally = np.zeros((n_exact, n_tallies), np.int64)
+        moments = np.zeros((len(value_octaves), n_tallies, ORDER))
+        _spread(*block.nonzeros(), slots, octave, weights, lowest, cells, counts, tally, moments)
         return cells, counts, tally, moments, scaled_powers(block, s, [2] if squares else [])
 
-    n_bytes = 64 * n * (len(octaves) + len(value_octaves) + 1)
+    n_bytes = 64 * n * len(octaves) + n_tallies * (64 * len(value_octaves) + 8 * n_exact)
     cells, counts, tally, frequency, sums = matrix.reduce(summarize, size=2 * n_bytes)
     _to_weights(frequency, chebyshev.moments_to_weights(ORDER))
     nodes = chebyshev.octave_nodes
@@ -68,7 +75,7 @@ def _spread(
     data: Array,
     indices: Array,
     indptr: Array,
-    slot: Array,
+    slots: Array,
     octave: Array,
     weights: Array,
     lowest: int,
@@ -77,7 +84,7 @@ def _spread(
     tally: Array,
     moments: Array,
 ) -> None:
-    large = np.empty(len(slot), np.uint64)
+    large = np.empty(len(slots), np.uint64)
     for o in range(len(counts)):  # an octave at a time, so that its slab stays in the cache
         for i in range(len(octave)):
             if octave[i] == o:
@@ -85,34 +92,35 @@ def _spread(
                 row = slice(indptr[i], indptr[i + 1])
                 if len(data[row]) > len(large):  # repeated entries
                     large = np.empty(len(data[row]), np.uint64)
-                n_large = _spread_row(data[row], indices[row], slot, weights[i], counts[o], tally, large)
-                _spread_values(data[row], indices[row], slot, large[:n_large], lowest, moments)
+                n_large = _spread_row(data[row], indices[row], slots, weights[i], counts[o], tally, large)
+                _spread_values(data[row], indices[row], slots, large[:n_large], lowest, moments)
 
 
 @kernel
 def _spread_row(
-    data: Array, indices: Array, slot: Array, weights: Array, counts: Array, tally: Array, large: Array
+    data: Array, indices: Array, slots: Array, weights: Array, counts: Array, tally: Array, large: Array
 ) -> int:
     """Add a cell's counts to the depth nodes, tally the small integers, and list the others in ``large``."""
     line, n_large = load(weights, 0), 0
     for k in range(len(data)):
-        y, j = np.float64(data[k]), slot[np.uint64(indices[k])]
+        y, column = np.float64(data[k]), np.uint64(indices[k])
+        j = slots[column, 0]
         store(counts, j, add_scaled(load(counts, j), y, line))
-        whole = np.int32(min(y, EXACT_COUNTS - 1))
-        tally[np.uint32(whole * (whole == y)), j] += 1  # the others land on 0, which is never read
+        whole = np.int32(min(y, len(tally) - 1))
+        tally[np.uint32(whole * (whole == y)), slots[column, 1]] += 1  # the others land on 0, which is never read
         large[np.uint64(n_large)] = k
         n_large += whole != y
     return n_large
 
 
 @kernel
-def _spread_values(data: Array, indices: Array, slot: Array, which: Array, lowest: int, moments: Array) -> None:
+def _spread_values(data: Array, indices: Array, slots: Array, which: Array, lowest: int, moments: Array) -> None:
     """Add the Chebyshev polynomials of each count's place within its octave."""
     for k in which:
         bits = np.float64(data[k]).view(np.int64)
         octave = (bits >> 52) - 1023 - lowest
         if octave >= 0:
-            u, o, j = (bits & (2**52 - 1)) / 2**51 - 1, np.uint64(octave), slot[np.uint64(indices[k])]
+            u, o, j = (bits & (2**52 - 1)) / 2**51 - 1, np.uint64(octave), slots[np.uint64(indices[k]), 1]
             term, following = 1.0, u
             for degree in range(ORDER):
                 moments[o, j, degree] += term

@@ -10,7 +10,8 @@ import numpy as np
 from .._blocks import in_threads
 from .._jit import kernel, summing_kernel
 from .._types import Array
-from .count_summary import EXACT_COUNTS, CountSummary
+from .count_summary import CountSummary
+from .logarithms import curvature
 
 _GENES_A_TASK = 2048
 
@@ -42,28 +43,12 @@ class Likelihood:
         return out[:, 0], out[:, 1]
 
 
-@summing_kernel
-def _curvature(z: float) -> float:
-    """(z − log(1 + z))/z², without the cancellation near 0, and without a library call, which would not vectorize.
-
-    With 1 + z = 2ᵉ(1 + w)/(1 − w) and w small, the logarithm is e·log 2 + 2·atanh(w), and atanh(w) = w + w³·series.
-    """
-    exponent = (np.float64(math.sqrt(2) * (1 + z)).view(np.int64) >> 52) - 1023
-    power = np.int64((exponent + 1023) << 52).view(np.float64)
-    inverse = 1 / (1 + power + z)
-    w = (z - (power - 1)) * inverse
-    v = w * w
-    series = 1 / 3 + v * (1 / 5 + v * (1 / 7 + v * (1 / 9 + v * (1 / 11 + v * (1 / 13 + v * (1 / 15 + v / 17))))))
-    far = (z - np.int32(exponent) * math.log(2) - 2 * w * (1 + v * series)) / (z * z)
-    return float(inverse * (1 - 2 * w * inverse * series) if exponent == 0 else far)
-
-
 @kernel
 def _count_slope(y: float, phi: float) -> float:
     """The derivative of h(y) by φ, for any real y: y/φ − (ψ(y + 1/φ) − ψ(1/φ))/φ²."""
     if phi < 1 / 16:  # Euler-Maclaurin, which is exact at φ = 0
         q = 1 / (1 + y * phi)
-        return y * y * _curvature(y * phi) - y * q / 2 - (1 - q * q) / 12 + phi * phi * (1 - q**4) / 120
+        return y * y * curvature(y * phi) - y * q / 2 - (1 - q * q) / 12 + phi * phi * (1 - q**4) / 120
     r, shifted = 1 / phi, 0.0
     while r < 16:
         shifted += 1 / r - 1 / (y + r)
@@ -119,11 +104,15 @@ def _slopes(
         for k in range(len(s)):
             m = max(mean[g] * s[k], least_mean)
             damped = m / (1 + phi * m)
-            slope += n[k] * m * (damped - m * _curvature(phi * m)) - y[k] * damped
+            slope += n[k] * m * (damped - m * curvature(phi * m)) - y[k] * damped
             first += n[k] * damped
             second += n[k] * damped * damped
-        above = 0
-        for j in range(EXACT_COUNTS - 2, 0, -1):
+        out[i, 0] = slope + (second / (2 * first) if cox_reid else 0.0)
+        out[i, 1] = second / 2
+        if g >= tally.shape[1] - 1:  # its counts are tallied with another gene's
+            continue
+        slope, above = 0.0, 0
+        for j in range(len(tally) - 2, 0, -1):
             above += tally[j + 1, g]
             if above:
                 slope += above * j / (1 + j * phi)
@@ -133,5 +122,4 @@ def _slopes(
                     if node_phi[o, k] != phi:
                         node_slope[o, k], node_phi[o, k] = _count_slope(value[o, k], phi), phi
                     slope += frequency[o, g, k] * node_slope[o, k]
-        out[i, 0] = slope + (second / (2 * first) if cox_reid else 0.0)
-        out[i, 1] = second / 2
+        out[i, 0] += slope

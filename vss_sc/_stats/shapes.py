@@ -10,6 +10,7 @@ import numpy as np
 
 from .._jit import kernel
 from .._types import Array
+from .logarithms import arcsinh
 from .loggrid import LogGrid, cell
 
 
@@ -45,7 +46,7 @@ class _Parametric(Shape):
         return np.ndim(self.a) > 0
 
     def at(self, columns: Array | None) -> Self:
-        return replace(self, a=self.a[-1 if columns is None else columns]) if self.varies_by_column else self
+        return replace(self, a=self.a.take(-1 if columns is None else columns)) if self.varies_by_column else self
 
 
 class Identity(Shape):
@@ -112,7 +113,7 @@ class RootAsinh(_Parametric):
 
     def __call__(self, x: Array) -> Any:
         root = self._root
-        return np.arcsinh(root * np.sqrt(x)) * (2 * self.gain / root)
+        return arcsinh(root * np.sqrt(x)) * (2 * self.gain / root)
 
     def inverse(self, t: Array) -> Any:
         return (np.sinh(self._root * t / (2 * self.gain)) / self._root) ** 2

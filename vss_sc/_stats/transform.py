@@ -14,6 +14,8 @@ from .._types import Array
 from .matching import matched
 from .shapes import Shape
 
+_IN_CACHE = 2**15  # values whose temporary arrays are never written to memory
+
 
 class Transform(ABC):
     """What a fitted method does to counts.
@@ -108,8 +110,11 @@ class Scaled(Transform):
 
     def fill(self, block: Block, size: Array, column: Array, out: Array) -> None:
         if self.varies_by_column:
-            y, s = block.data.astype(np.float64), np.repeat(size, np.diff(block.indptr))
-            out[:] = self(y, s, column[block.column_of_values()])
+            own = replace(self, shape=self.shape.at(column))
+            size, columns = np.repeat(size, np.diff(block.indptr)), block.column_of_values()
+            for start in range(0, len(out), _IN_CACHE):
+                part = slice(start, start + _IN_CACHE)
+                out[part] = own(block.data[part], size[part], columns[part])
             return
         # Most values are small integers, which a short table for each row answers.
         n_nonzeros = 61 * np.count_nonzero(block.data[::61]) if block.indices is None else len(block.data)

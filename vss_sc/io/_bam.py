@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._log import warn
+from .._types import Array
 from ._intervals import Intervals, by_chrom
 
 _PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST = 0x1, 0x2, 0x4, 0x10, 0x40
 _SECONDARY, _FAILED, _DUPLICATE, _SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
-_BATCH = 2**17
+_BATCH, _HANDFUL = 2**17, 2**10  # the objects of a handful of reads stay in the cache
 
 
 @contextmanager
@@ -44,31 +45,43 @@ def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[In
     """Primary alignments: single reads with their direction, and each proper pair once, as its fragment."""
     unwanted = _UNMAPPED | _SECONDARY | _FAILED | _SUPPLEMENTARY | (0 if keep_duplicates else _DUPLICATE)
     with _opened(path) as bam:
-        reads = bam.fetch(until_eof=True)
         n_kept = n_improper = 0
-        while True:
-            fields = chain.from_iterable(map(_fields, islice(reads, _BATCH)))
-            flag, quality, code, start, length = np.fromiter(fields, np.int64).reshape(-1, 5).T
-            if not len(flag):
-                break
+        for flag, quality, code, start, length in _batches(bam.fetch(until_eof=True), with_quality=min_mapq > 0):
             paired = flag & _PAIRED > 0
             keep = (flag & unwanted == 0) & (quality >= min_mapq) & (length > 0) & (code >= 0) & (start >= 0)
             keep &= ~paired | (flag & (_PROPER | _FIRST) == _PROPER | _FIRST)
             n_kept += keep.sum()
-            n_improper += (flag & (unwanted | _PAIRED | _PROPER | _FIRST) == _PAIRED | _FIRST).sum()
+            n_improper += (~keep & (quality >= min_mapq) & (flag & (unwanted | _FIRST) == _FIRST)).sum()
             direction = np.where(paired, 0, np.where(flag & _REVERSE, -1, 1)).astype(np.int8)
             yield from by_chrom(bam.references, code[keep], start[keep], (start + length)[keep], direction[keep])
-    if n_improper > n_kept:
+    if n_improper > n_kept / 4:
         warn(
-            f"{path}: {n_improper:,} pairs are not marked as proper and were dropped, leaving {n_kept:,}. Check the "
-            "alignment."
+            f"{path}: {n_improper:,} pairs are not marked as proper, or have no length, and were dropped, leaving "
+            f"{n_kept:,}. Check the alignment."
         )
 
 
-def _fields(read: Any) -> tuple[int, int, int, int, int]:
-    """Flag, quality, chromosome, start and length: of the read, or of its pair's fragment."""
-    flag, start = read.flag, read.reference_start
-    if flag & _PAIRED:  # aligners disagree on the length's sign when mates start together
-        start, length = min(start, read.next_reference_start), abs(read.template_length)
-        return flag, read.mapping_quality, read.reference_id, start, length
-    return flag, read.mapping_quality, read.reference_id, start, read.reference_length or 0
+def _batches(reads: Iterator[Any], *, with_quality: bool) -> Iterator[Array]:
+    """Rows of flag, quality, chromosome, start and length: of each read, or of its pair's fragment."""
+    handfuls = (_fields(some, with_quality) for some in iter(lambda: list(islice(reads, _HANDFUL)), []))
+    while parts := list(islice(handfuls, _BATCH // _HANDFUL)):
+        yield np.hstack(parts)
+
+
+def _fields(reads: list[Any], with_quality: bool) -> Array:
+    """Each attribute costs a call for each read, so only those that are needed are asked for."""
+    fields = np.zeros((5, len(reads)), np.int64)
+    flag, quality, code, start, length = fields
+    flag[:] = [read.flag for read in reads]
+    code[:] = [read.reference_id for read in reads]
+    start[:] = [read.reference_start for read in reads]
+    if with_quality:
+        quality[:] = [read.mapping_quality for read in reads]
+    if not (paired := flag & _PAIRED > 0).all():
+        length[:] = [read.reference_length or 0 for read in reads]
+    first = np.flatnonzero(paired & (flag & _FIRST > 0))
+    mates = [reads[i] for i in first.tolist()]
+    start[first] = np.minimum(start[first], [read.next_reference_start for read in mates])
+    # Aligners disagree on the length's sign when mates start together.
+    length[first] = [abs(read.template_length) for read in mates]
+    return fields

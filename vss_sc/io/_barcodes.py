@@ -23,8 +23,8 @@ class BarcodeMatcher:
 
         if len(set(cells)) < len(cells):
             raise ValueError(
-                "Some barcodes occur twice in the table of cells. Pass sample_key=, the column that tells their "
-                "samples apart."
+                "Some barcodes occur twice among the cells of one file. Give each sample its own file, and pass "
+                "sample_key=, the column that tells the samples apart."
             )
         self.cells, self.is_settled = pa.array(cells, pa.string()), False
 
@@ -45,11 +45,15 @@ def _spellings(cells: Any, barcodes: Any) -> Iterator[Any]:
     """The cells as they are; then with the file's prefix and suffix; then with its well too, if it has just one."""
     import pyarrow.compute as pc
 
+    def distinct(names: Any) -> list[Any]:
+        parts = pc.extract_regex(names, _PARTS).drop_null()
+        return [pc.unique(pc.struct_field(parts, part)) for part in ("prefix", "well", "suffix")]
+
     yield cells
-    ours, theirs = pc.extract_regex(cells, _PARTS), pc.extract_regex(barcodes, _PARTS).drop_null()
-    prefixes, wells, suffixes = (pc.unique(pc.struct_field(theirs, part)) for part in ("prefix", "well", "suffix"))
-    if len(prefixes) == len(suffixes) == 1:
-        for well in [pc.struct_field(ours, "well"), *(wells if len(wells) == 1 else [])]:
+    (own_prefixes, own_wells, own_suffixes), (prefixes, wells, suffixes) = distinct(cells), distinct(barcodes)
+    # What differs between the cells tells their samples apart, and must not be respelled away.
+    if len(own_prefixes) == len(own_suffixes) == len(prefixes) == len(suffixes) == 1:
+        ours = pc.extract_regex(cells, _PARTS)
+        for well in [pc.struct_field(ours, "well"), *(wells if len(wells) == len(own_wells) == 1 else [])]:
             respelled = pc.binary_join_element_wise(prefixes[0], pc.struct_field(ours, "bases"), well, suffixes[0], "")
-            if len(pc.unique(respelled := pc.coalesce(respelled, cells))) == len(cells):
-                yield respelled
+            yield pc.coalesce(respelled, cells)

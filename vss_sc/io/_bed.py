@@ -17,13 +17,15 @@ from ._stream import chunks
 _REMARK = re.compile(rb"^(?:#|track[ \t]|browser[ \t]).*\n|^[ \t,;]+\n", re.MULTILINE)
 _TRACK = re.compile(rb"^track[ \t]", re.MULTILINE)
 _RECORD = re.compile(rb'^[ \t]*[^\s]+? *([\t,; ])[ \t]*"?-?\d+"?[ \t]*?\1[ \t]*"?-?\d+.*', re.MULTILINE)
-_NUMBER = re.compile(rb'[ "]*-?\d[\d.,eE+]*[ "]*')
+_NUMBER = re.compile(rb'[ "]*(-?\d[\d.,eE+-]*|NA|nan)[ "]*')
+_IN_POWERS = re.compile(rb"(?<![^\t,; \n])\d(\.\d+)?e\+0\d(?=[\t,; \n])")  # as R writes 100000
 _ANY_DATA = re.compile(rb"\S")
 _MOST_TITLE_LINES = 5
+_LONGEST_PAIR = 10_000  # BEDPE has no flag for a proper pair, and mates further apart are no one fragment
 
 
 def without_remarks(path: Path) -> Iterator[bytes]:
-    """The file's chunks, less comments and the lines for genome browsers."""
+    """The file's chunks, less comments and the lines for genome browsers, and with 1e+05 written out."""
     n_tracks = 0
     for text in chunks(path):
         # A remark has one of these bytes. They are far quicker to search for, and most chunks have none.
@@ -33,6 +35,8 @@ def without_remarks(path: Path) -> Iterator[bytes]:
                     f"{path} holds several tracks (it has more than one 'track' line). Save each in a file of its own."
                 )
             text = _REMARK.sub(b"", text)
+        if b"e" in text and b"e+0" in text:
+            text = _IN_POWERS.sub(lambda number: b"%.15g" % float(number[0]), text)
         if _ANY_DATA.search(text):
             yield text
 
@@ -69,6 +73,8 @@ def tables(path: Path, types: Mapping[int, str]) -> Iterator[dict[int, Any]]:
             raise ValueError(
                 f"{path} has a malformed or truncated line ({str(error)[:200]}). Correct it, or copy the file again."
             ) from error
+        if b'"' in text and len(table) != len([*filter(None, text.splitlines())]):
+            raise ValueError(f"{path} has a quotation mark that is not closed on its line. Remove it.")
         return {i: table[names[i]].combine_chunks() for i in wanted}
 
     yield from in_threads(parse, chain([head], texts))
@@ -86,7 +92,17 @@ def _from_first_record(text: bytes, path: Path) -> tuple[bytes, bytes]:
             f"{path} should have a chromosome, a start and an end on each line, but begins {text.lstrip()[:60]!r}. "
             "Check its format."
         )
+    if titles:
+        _check_header(titles[-1], first[0].split(separator), path)
     return separator, text[first.start() :]
+
+
+def _check_header(header: list[bytes], record: list[bytes], path: Path) -> None:
+    """Refuse a table whose first column is an identifier, which a chromosome named by a number would let pass."""
+    names = [name.strip(b"#\"' \r").lower() for name in header]
+    has_row_names = len(record) == len(names) + 1 and record[3].strip().isdigit() and record[0].strip(b'"').isdigit()
+    if b"start" in names and names.index(b"start") + has_row_names != 1:
+        raise ValueError(f"{path} must have the chromosome, start and end in its first three columns. Move them there.")
 
 
 def _trimmed(text: bytes, separator: bytes) -> bytes:
@@ -145,6 +161,12 @@ def read_bed(path: Path) -> Iterator[Intervals]:
         yield from intervals_of(path, table, direction)
 
 
+def read_spans(path: Path) -> Iterator[Intervals]:
+    """Fragments. Cell Ranger may give them a strand, but unlike reads they are known at both ends."""
+    for table in tables(path, {}):
+        yield from intervals_of(path, table, np.zeros(len(table[0]), np.int8))
+
+
 def read_bedpe(path: Path) -> Iterator[Intervals]:
     """Fragments: from bedtools' pairs of mates, or from MACS's three columns."""
     import pyarrow as pa
@@ -160,4 +182,5 @@ def read_bedpe(path: Path) -> Iterator[Intervals]:
             keep = mapped & (strings(table[0]) == strings(table[3]))
             table[1] = pa.array(np.minimum(table[1].to_numpy(), start))
             table[2] = pa.array(np.maximum(table[2].to_numpy(), end))
+            keep &= table[2].to_numpy() - table[1].to_numpy() <= _LONGEST_PAIR
         yield from intervals_of(path, table, np.zeros(len(table[0]), np.int8), keep)

@@ -9,11 +9,12 @@ import numpy as np
 from .._memory import require_memory
 from .._stats.binning import add_to_grid, add_to_regions
 from .._types import Array
-from ._chroms import styled
+from ._chroms import past_the_end, styled
 from ._intervals import Intervals
 from ._layout import Layout
 
 Count: TypeAlias = Literal["midpoint", "overlap", "coverage", "insertions"]
+_MOST_OVERHANG = 1000
 
 
 class Binner:
@@ -25,22 +26,24 @@ class Binner:
         self.extents: dict[str, int] = {}
         self.seen: set[str] = set()
 
-    def wanted(self, batches: Iterable[Intervals], path: Path, *, may_overhang: bool) -> Iterator[Intervals]:
-        """The batches on chosen chromosomes, renamed. Reads may hang over a chromosome's end, but signal may not."""
+    def wanted(self, batches: Iterable[Intervals], path: Path, *, is_signal: bool) -> Iterator[Intervals]:
+        """The batches on chosen chromosomes, renamed.
+
+        A read may hang over a chromosome's end. So may the signal that MACS piles up from it, which is cut there.
+        """
         for batch in batches:
             chrom = styled(batch.chrom, self.layout.style)
             self.seen.add(chrom)
             batch = batch.where(batch.end > batch.start)._replace(chrom=chrom)
             if not self.layout.wants(chrom) or not len(batch.start):
                 continue
-            reach = int(batch.start.max() + 1 if may_overhang else batch.end.max())
-            size = self.layout.sizes.get(chrom)
-            if size is not None and reach > size:
-                raise ValueError(
-                    f"{path} reaches {chrom}:{reach:,}, but {chrom} is {size:,} bp long. Check that the assemblies "
-                    "match."
-                )
-            yield batch
+            reach = int(batch.end.max() if is_signal else batch.start.max() + 1)
+            if reach > (size := self.layout.sizes.get(chrom, reach)):
+                if not is_signal or reach > size + min(_MOST_OVERHANG, size // 25):
+                    raise past_the_end(path, chrom, reach, size)
+                batch = batch._replace(end=np.minimum(batch.end, size)).where(batch.start < size)
+            if len(batch.start):
+                yield batch
 
     def add_reads(self, reads: Intervals, count: Count, row: Array | None = None) -> None:
         """Count reads or fragments, in ``row`` if there are several."""

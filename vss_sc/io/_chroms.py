@@ -44,6 +44,13 @@ def require_one_style(names: Mapping[str, Iterable[str]]) -> None:
                 )
 
 
+def past_the_end(place: object, chrom: str, position: int, size: int) -> ValueError:
+    """The error for a coordinate that its chromosome does not have."""
+    return ValueError(
+        f"{place} reaches {chrom}:{position:,}, but {chrom} is {size:,} bp long. Check that the assemblies match."
+    )
+
+
 def read_sizes(chrom_sizes: ChromSizes) -> dict[str, int]:
     """Lengths from a mapping, or from a chrom.sizes or .fai file."""
     if chrom_sizes is None:
@@ -69,7 +76,8 @@ def _size_lines(path: Path) -> list[tuple[str, str]]:
     for line in filter(str.strip, lines):
         separator = next((sign for sign in "\t;," if sign in line), None)
         name, *rest = (field.strip(' "') for field in line.split(separator))
-        size = rest[0] if len(rest) > 3 else " ".join(rest).strip()  # a .fai file has five columns
+        has_more = len(rest) > 3 or "/" in "".join(rest[1:])  # as a .fai file has, and UCSC's chromInfo
+        size = rest[0] if has_more else " ".join(rest).strip()
         if pairs or (size[:1].isdigit() and " " not in name) or _NUMBERED.fullmatch(name):  # else a title or a header
             pairs.append((name, size))
     return pairs

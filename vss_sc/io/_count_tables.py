@@ -1,7 +1,9 @@
 """Counts that featureCounts or deepTools made already."""
 
 from collections.abc import Mapping
+from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,39 +15,35 @@ from .._grouping import unique_names
 from .._log import listing
 from ._sheet import RECORDED, Experiments, experiments_for
 from ._stream import stem_of
-from ._tables import find_header, numbers, read_table
+from ._tables import UNNAMED, find_header, numbers, plain_name, read_table
 from ._track_file import SUFFIXES
 
-_FEATURECOUNTS = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
-_DEEPTOOLS = ("chr", "start", "end")
+_PLACE = ("chr", "start", "end")
+_OF_FEATURECOUNTS = ("Geneid", "Strand", "Length")
+_NOT_SAMPLES = {"level", "score", "width", "length", "strand", "gc", "total", "sum", "mean"}
 
 
 def is_count_table(path: Path) -> bool:
     """Whether the file has either tool's header."""
-    return find_header(path, _DEEPTOOLS) is not None
+    return find_header(path, _PLACE) is not None
 
 
 def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, object]) -> AnnData:
     """A row for each column of counts. ``where`` holds the arguments for binning, none of which can apply."""
     if given := [name for name, value in where.items() if value is not None]:
         raise ValueError(f"{path} is a count table, which is taken as it is. Leave out {listing(given)}.")
-    by_feature = find_header(path, _FEATURECOUNTS) is not None
-    annotation = _FEATURECOUNTS if by_feature else _DEEPTOOLS
-    table = read_table(path, annotation, numeric=True)
-    samples = table.columns.drop(list(annotation))
-    if by_feature:  # --extraAttributes adds columns of text before the counts
-        samples = samples[[pd.to_numeric(table[name], errors="coerce").notna().any() for name in samples]]
-    if table[list(annotation)].isna().any(axis=None):
+    by_feature = find_header(path, (*_PLACE, "Geneid")) is not None
+    annotation = ["Geneid", *_PLACE] if by_feature else [*_PLACE]
+    table = read_table(path, annotation, _OF_FEATURECOUNTS, numeric=True)
+    if table[annotation].isna().any(axis=None):
         raise ValueError(f"{path} has a row without its {listing(annotation)}, such as a total. Remove that row.")
-    if not len(samples):
-        raise ValueError(f"{path} has no columns of counts after {annotation[-1]!r}. Check the file.")
+    samples = _samples(table, [*_PLACE, *(_OF_FEATURECOUNTS if by_feature else ())], path)
     values = np.array([numbers(table, name, path) for name in samples])
-    chrom, start, end = _FEATURECOUNTS[1:4] if by_feature else _DEEPTOOLS
-    if by_feature and table[chrom].str.contains(";").any():  # genes of several exons have no one interval
+    if by_feature and table["chr"].str.contains(";").any():  # genes of several exons have no one interval
         var = pd.DataFrame(index=pd.Index(table["Geneid"].to_numpy()))
     else:
-        starts = numbers(table, start, path, whole=True) - by_feature  # featureCounts counts from 1
-        regions = pd.DataFrame({"chrom": table[chrom], "start": starts, "end": numbers(table, end, path, whole=True)})
+        starts = numbers(table, "start", path, whole=True) - by_feature  # featureCounts counts from 1
+        regions = pd.DataFrame({"chrom": table["chr"], "start": starts, "end": numbers(table, "end", path, whole=True)})
         var = require_regions(regions, str(path)).to_var()
         var.index = pd.Index(table["Geneid"].to_numpy()) if by_feature else var.index
     files = [Path(name.strip("'")) for name in samples]
@@ -53,3 +51,29 @@ def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, ob
     obs = pd.DataFrame({"experiment": experiments_for(experiment, len(names))}, index=names)
     values = values.astype(np.float32 if np.nanmax(values) < 2**24 else np.float64)
     return AnnData(values, obs=obs, var=var, uns={DESIGN_SLOT: dict(RECORDED)})
+
+
+def _samples(table: pd.DataFrame, annotation: list[str], path: Path) -> list[str]:
+    """The columns of counts: those after the annotation, and after any words that ``--extraAttributes`` added."""
+    columns = list(table.columns)
+    after = columns[max(columns.index(name) for name in annotation if name in columns) + 1 :]
+    alignments = [i for i, name in enumerate(after) if name.lower().endswith((".bam", ".sam"))]
+    if "Geneid" in annotation and len(alignments) > 1 and len(alignments) == len(after) - alignments[0]:
+        return after[alignments[0] :]
+    samples = list(dropwhile(lambda name: _holds_words(table[name]), after))
+    if not samples:
+        raise ValueError(f"{path} has no columns of counts after its coordinates. Check the file.")
+    before = [name for name in columns if name not in (*annotation, *after) and not name.startswith(UNNAMED)]
+    doubtful = [name for name in before if not _holds_words(table[name])]
+    if doubtful := doubtful + [name for name in samples if plain_name(name) in _NOT_SAMPLES]:
+        raise ValueError(
+            f"{path} has numbers under {listing(doubtful)}, which may not be counts. Remove such columns, or give "
+            "them a sample's name and put them last."
+        )
+    return samples
+
+
+def _holds_words(column: "pd.Series[Any]") -> bool:
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    return not column.dropna().head(1000).str.fullmatch(r"(?i)-?\d[\d.,' e+-]*|nan?").mean() > 0.5

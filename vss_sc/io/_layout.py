@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from .._bins import Bins, Grid, Regions, require_regions
-from .._log import listing
+from .._log import listing, warn
 from .._types import Array
 from . import _bed
-from ._chroms import ChromSizes, ChromStyle, natural, read_sizes, require_one_style, styled
+from ._chroms import ChromSizes, ChromStyle, natural, past_the_end, read_sizes, require_one_style, styled
 from ._intervals import MOST_BASES
 from ._stream import PathLike, existing
 
@@ -50,10 +50,20 @@ def _agreed_sizes(sources: Mapping[str, Mapping[str, int]], style: ChromStyle) -
             if sizes.setdefault(name, size) != size:
                 raise ValueError(
                     f"{name} is {sizes[name]:,} bp in {giver[name]} but {size:,} bp in {source}, so these are "
-                    "different assemblies. Align all files to one."
+                    "different assemblies. Align all files to one; or if a bigWig was written without the true "
+                    "lengths, write it again with chrom_sizes=."
                 )
             giver.setdefault(name, source)
     return sizes
+
+
+def _check_within(regions: Regions | None, place: str, sizes: Mapping[str, int]) -> None:
+    """Refuse regions that begin past a chromosome's end. One that was widened may well hang over it."""
+    if regions is None:
+        return
+    size = np.array([sizes.get(chrom, MOST_BASES) for chrom in regions.chroms])[regions.code]
+    for i in np.flatnonzero(regions.start >= size)[:1]:
+        raise past_the_end(place, regions.chroms[regions.code[i]], regions.start[i], size[i])
 
 
 class Found(NamedTuple):
@@ -106,6 +116,8 @@ class Layout:
         layout = cls(int(bin_size or 0), where, chosen, sizes, style, bool(given), masked)
         in_headers = {str(path): [styled(chrom, style) for chrom in own] for path, own in headers.items()}
         require_one_style(layout.named() | in_headers)
+        _check_within(where, "regions", sizes)
+        _check_within(masked, "The blacklist", sizes)
         return layout
 
     def named(self) -> dict[str, Iterable[str]]:
@@ -121,10 +133,19 @@ class Layout:
     def joined(self, findings: Sequence[tuple[Path, Found]]) -> dict[str, int]:
         """Check that the files name their chromosomes alike, and return how far any reaches on each."""
         require_one_style(self.named() | {str(path): found.seen for path, found in findings})
+        self._report_unknown({*self.sizes, *(chrom for _, found in findings for chrom in found.seen)})
         extents: dict[str, int] = {}
         for _, found in findings:
             extents |= {chrom: max(end, extents.get(chrom, 0)) for chrom, end in found.extents.items()}
         return extents
+
+    def _report_unknown(self, known: set[str]) -> None:
+        if self.regions is not None and (
+            unknown := [c for c in self.regions.chroms if c not in known and self.wants(c)]
+        ):
+            warn(f"No file has the chromosomes {listing(unknown)}, so the regions there are 0. Check their names.")
+        if self.blacklist is not None and known.isdisjoint(self.blacklist.chroms):
+            warn(f"The blacklist masks nothing: no file has its chromosomes ({listing(self.blacklist.chroms)}).")
 
     def wants(self, chrom: str) -> bool:
         """Whether a chromosome, in the chosen style, is to be read."""

@@ -18,8 +18,8 @@ from .._types import Array
 from . import _sheet
 from ._binner import fitted
 from ._layout import Found, Layout
-from ._stream import PathLike, are_large, existing
-from ._track_file import ReadOptions, TrackFile, format_of
+from ._stream import PathLike, are_large, existing, suffix_of
+from ._track_file import FRAGMENTS, ReadOptions, TrackFile, format_of
 
 Files: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
 _TABLES = (".csv", ".tsv", ".txt", ".tab", ".counts", ".featurecounts")
@@ -32,7 +32,8 @@ def table_path(files: Files) -> Path | None:
     if not isinstance(files, str | os.PathLike):
         return None
     path = existing(files)
-    return path if format_of(path) in _TABLES else None
+    is_table = suffix_of(path) in _TABLES and (format_of(path) != FRAGMENTS or _sheet.is_sheet(path))
+    return path if is_table else None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Count matrices in h5ad, zarr and 10x files."""
 
 import importlib.util
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,9 @@ import anndata
 from anndata import AnnData
 from anndata.experimental import read_dispatched, read_elem_lazy
 
-from .._compat import scanpy_readers
-from .._log import listing, warn
+from ._tenx import read_10x
 
 _VALUES_A_CHUNK = 2**23
-_GENES = "Gene Expression"
 _LAZY_FROM_BYTES = 2**28
 
 
@@ -38,7 +35,7 @@ def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
         raise ImportError('Working out of core needs dask: run pip install ".[dask]" in the vss_sc checkout.')
     try:
         if path.suffix.lower() != ".h5ad" and not is_zarr(path):
-            return _read_10x(path)
+            return read_10x(path)
         if lazy is None:
             files = path.rglob("*") if path.is_dir() else [path]
             lazy = has_dask and sum(file.stat().st_size for file in files) > _LAZY_FROM_BYTES
@@ -49,21 +46,6 @@ def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
         raise ValueError(
             f"{path} could not be read ({error}). Check that it is complete, and of the format that its name says."
         ) from error
-
-
-def _read_10x(path: Path) -> AnnData:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Variable names are not unique")
-        readers = scanpy_readers()
-        adata: AnnData = (readers.read_10x_mtx if path.is_dir() else readers.read_10x_h5)(path, gex_only=False)
-    adata.var_names_make_unique()
-    if "feature_types" in adata.var and len(kinds := set(adata.var["feature_types"])) > 1 and _GENES in kinds:
-        warn(
-            f"{path} also holds {listing(sorted(kinds - {_GENES}))}, which cannot share the genes' depth. Only the "
-            "genes are kept."
-        )
-        adata = adata[:, adata.var["feature_types"] == _GENES].copy()
-    return adata
 
 
 def lazy_matrix(element: Any) -> Any:

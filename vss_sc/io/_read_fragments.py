@@ -138,11 +138,11 @@ def _read(sample: _Sample, layout: Layout, count: Literal["midpoint", "insertion
     example = ["nothing"]
 
     def fragments() -> Iterator[Intervals]:
-        matcher = None if sample.barcodes is None else BarcodeMatcher(sample.barcodes)
-        for table in progress(_bed.tables(sample.path, {} if matcher is None else {3: "label"}), sample.path.name):
-            if matcher is None:
-                yield from _bed.intervals_of(sample.path, table, np.zeros(len(table[0]), np.intp))
-                continue
+        if sample.barcodes is None:
+            yield from progress(_bed.read_spans(sample.path), sample.path.name)
+            return
+        matcher = BarcodeMatcher(sample.barcodes)
+        for table in progress(_bed.tables(sample.path, {3: "label"}), sample.path.name):
             if 3 not in table:
                 raise ValueError(
                     f"{sample.path} has no barcodes in a fourth column. If it holds one group, leave out cells and "
@@ -153,7 +153,7 @@ def _read(sample: _Sample, layout: Layout, count: Literal["midpoint", "insertion
             row = np.append(sample.place, -1)[cell][table[3].indices.to_numpy()]
             yield from _bed.intervals_of(sample.path, table, row, row >= 0)
 
-    for batch in binner.wanted(fragments(), sample.path, may_overhang=True):
+    for batch in binner.wanted(fragments(), sample.path, is_signal=False):
         binner.add_reads(batch, count, batch.value)
     if sample.barcodes is not None and not matched.any():
         raise ValueError(

@@ -12,7 +12,7 @@ from .._grouping import unique_names
 from .._log import listing
 from .._types import Signal
 from ._stream import PathLike, existing, stem_of
-from ._tables import numbers, plain_name, read_table
+from ._tables import find_header, numbers, plain_name, read_table
 
 Experiments: TypeAlias = str | Sequence[str] | None
 RECORDED = {"experiment_key": "experiment"}  # how the rows of a sheet relate, for uns
@@ -42,9 +42,15 @@ def experiments_for(experiment: Experiments, n_tracks: int) -> list[str]:
     return [*map(str, experiment)]
 
 
+def is_sheet(path: Path) -> bool:
+    """Whether a text file has a sheet's header."""
+    return find_header(path, _REQUIRED) is not None
+
+
 def of_file(path: Path) -> pd.DataFrame:
     """A sheet from a CSV or TSV file. Its paths are relative to its own folder."""
     sheet = read_table(path, _REQUIRED, _OPTIONAL)
+    sheet = sheet.mask(sheet == "NA")  # as R writes a gap
     for column in sheet.columns.difference([*_REQUIRED, *_OPTIONAL]):
         if sheet[column].str.fullmatch(_PLAIN_NUMBER, na=True).all():
             sheet[column] = pd.to_numeric(sheet[column])

@@ -11,6 +11,7 @@ import pandas as pd
 from .._log import listing
 from ._stream import chunks, decoded
 
+UNNAMED = "Unnamed: "  # and its position, for a column without a name
 _SEPARATORS = "\t,;"
 _MOST_LINES_ABOVE = 50
 
@@ -39,42 +40,42 @@ def read_table(
             f"{path} has no header with the columns {listing(required)}. Add one, with tabs, commas or semicolons "
             "between the names."
         )
-    text = "".join(decoded(chunk, path) for chunk in chunks(path)).split("\n", header[0])[-1]
-    known = {plain_name(name): name for name in (*required, *optional)}
-    fields = next(csv.reader([text[: text.index("\n")]], delimiter=header[1], skipinitialspace=True))
-    names = [known.get(plain_name(field), field.strip()) for field in fields]
-    names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]
+    (n_above, separator), known = header, {plain_name(name): name for name in (*required, *optional)}
+    text = "".join(decoded(chunk, path) for chunk in chunks(path)).replace("\N{NO-BREAK SPACE}", " ")
+    fields, body = _header_and_body(text.split("\n", n_above)[-1], separator)
+    names = [known.get(plain_name(field), field.strip()) or f"{UNNAMED}{i}" for i, field in enumerate(fields)]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"{path} has several columns named {listing(repeated)}. Rename or remove the extra ones.")
+    # Under a row of its own, the first line is held to the header's width too. Pandas would cut it without a word.
+    padded = io.StringIO(f"{separator.join('.' * len(names))}\n{body}")
+    options: dict[str, Any] = {"sep": separator, "skipinitialspace": True, "keep_default_na": False, "na_values": [""]}
     types: Any = dict.fromkeys(required, str) if numeric else str
     try:
-        # The header is read as a row, or pandas would drop the extra fields of a longer line without a word.
-        pd.read_csv(io.StringIO(text), sep=header[1], header=None, dtype=str, nrows=2, skipinitialspace=True)
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep=header[1],
-            header=0,
-            names=names,
-            dtype=types,
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
+        pd.read_csv(padded, header=None, dtype=str, nrows=2, **options)
+        padded.seek(0)
+        table = pd.read_csv(padded, header=0, names=names, dtype=types, low_memory=False, **options)
     except pd.errors.ParserError as error:
         raise ValueError(
             f"{path} has a malformed row below its header ({str(error).strip()}). Quote values that contain "
-            f"{header[1]!r}."
+            f"{separator!r}."
         ) from error
     for name in table.columns[[not pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]]:
         stripped = table[name].str.strip()
         table[name] = stripped.where(stripped != "")
-    unnamed = [name for name in table.columns if name.startswith("Unnamed: ") and table[name].isna().all()]
+    unnamed = [name for name in table.columns if name.startswith(UNNAMED) and table[name].isna().all()]
     table = table.drop(columns=unnamed).dropna(how="all")
     table = table[~table.iloc[:, 0].astype(str).str.startswith("#") | table.iloc[:, 1:].notna().any(axis=1)]
     if table.empty:
         raise ValueError(f"{path} has a header but no rows. Add them.")
     return table.reset_index(drop=True)
+
+
+def _header_and_body(text: str, separator: str) -> tuple[list[str], str]:
+    """R's ``write.table`` gives every row a name, and the header no field for those."""
+    lines = filter(str.strip, text.split("\n", _MOST_LINES_ABOVE)[:_MOST_LINES_ABOVE])
+    fields, *rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    has_names = len(rows) > 1 and all(len(row) == len(fields) + 1 for row in rows) and any(row[-1] for row in rows)
+    return [""] * has_names + fields, text.partition("\n")[2]
 
 
 def numbers(
@@ -85,6 +86,8 @@ def numbers(
     bad = values.isna() & ((table[column].notna() & table[column].ne("NA")) | complete)
     if whole:
         bad |= values.fillna(0) % 1 != 0
+        if not pd.api.types.is_numeric_dtype(table[column]):  # 6.000 may be six thousand
+            bad |= table[column].astype(str).str.fullmatch(r"\d{1,3}\.000", na=False)
     elif bad.any():
         # deepTools writes "nan" for no signal.
         bad &= table[column].astype(str).str.lower().ne("nan") | table[column].isna()

@@ -27,14 +27,15 @@ _SIGNAL_TEXT = {
     ".bg": _bed.read_bedgraph,
     ".wig": _wig.read_wig,
 }
-_READ_TEXT = {".bed": _bed.read_bed, ".tagalign": _bed.read_bed, ".bedpe": _bed.read_bedpe}
+FRAGMENTS = "fragments.tsv"
+_READ_TEXT = {".bed": _bed.read_bed, ".tagalign": _bed.read_bed, ".bedpe": _bed.read_bedpe, FRAGMENTS: _bed.read_spans}
 SUFFIXES = (*_BIGWIG, *_SIGNAL_TEXT, *_READ_TEXT, ".bam")
 
 
 def format_of(path: Path) -> str:
-    """The extension that stands for a file's format. 10x's fragments are BED, though named .tsv."""
+    """The extension that stands for a file's format. 10x's fragments are known by that word in a .tsv's name."""
     suffix = suffix_of(path)
-    return ".bed" if suffix == ".tsv" and "fragments" in path.name.lower() else suffix
+    return FRAGMENTS if suffix == ".tsv" and "fragments" in path.name.lower() else suffix
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class TrackFile:
     is_control: bool = False
 
     def __post_init__(self) -> None:
+        if self._format in (".sam", ".cram"):
+            raise ValueError(f"{self.path} must be converted to BAM first, as with samtools view -b.")
         if self._format not in SUFFIXES:
             raise ValueError(
                 f"The format of {self.path} is not known from its name. Use one of {listing(SUFFIXES, 99)}; text may "
@@ -100,7 +103,7 @@ class TrackFile:
                 binner.add_reads(self._extended(reads), self.options.count)
         else:
             last_end: dict[str, tuple[int, int]] = {}
-            for signal in binner.wanted(_SIGNAL_TEXT[self._format](self.path), self.path, may_overhang=False):
+            for signal in binner.wanted(_SIGNAL_TEXT[self._format](self.path), self.path, is_signal=True):
                 self._check_signal(signal, last_end)
                 binner.add_signal(signal)
         while binner.sums:
@@ -112,7 +115,7 @@ class TrackFile:
             batches = _bam.read_bam(self.path, self.options.min_mapq, keep_duplicates=self.options.duplicates == "keep")
         else:
             batches = _READ_TEXT[self._format](self.path)
-        batches = binner.wanted(batches, self.path, may_overhang=True)
+        batches = binner.wanted(batches, self.path, is_signal=False)
         return _distinct(batches) if self.options.duplicates == "position" else batches
 
     def _extended(self, reads: Intervals) -> Intervals:

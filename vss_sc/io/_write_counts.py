@@ -14,6 +14,7 @@ from .. import get
 from .._atomic import replacing
 from .._blocks import in_threads
 from .._compat import writable_strings, zarr_format
+from .._data import RESULT_COLUMNS
 from .._log import progress
 from ._read_counts import is_zarr, lazy_matrix
 from ._stream import PathLike
@@ -71,6 +72,24 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
     if not is_zarr(path):
         raise ValueError(f"{path} is not a zarr store. To write a new one, use adata.write_zarr.")
     store: Any = zarr.open_group(path, mode="r+", use_consolidated=False)
+    _check_store(store, path, adata, key)
+    consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
+    ours = {axis: [f"{key}_{name}" for name in names] for axis, names in RESULT_COLUMNS.items()}
+    ours |= {"uns": [key], "layers": [key]}
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.resolve().parent) as folder:
+        draft = zarr.open_group(folder, mode="a", zarr_format=store.metadata.zarr_format)
+        for axis, names in ours.items():
+            slot = getattr(adata, axis)
+            present = {name: slot[name] for name in names if name in slot}
+            _write(draft, axis, {name: present[name].values for name in present} if axis in RESULT_COLUMNS else present)
+        _move_in(store, path, Path(folder), ours)
+    if consolidated:
+        _consolidate(path)
+    if hasattr(adata.layers[key], "dask"):
+        adata.layers[key] = lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])
+
+
+def _check_store(store: Any, path: Path, adata: AnnData, key: str) -> None:
     for axis, names in (("obs", adata.obs_names), ("var", adata.var_names)):
         if not np.array_equal(anndata.io.read_elem(store[axis][store[axis].attrs["_index"]]), names):
             raise ValueError(
@@ -83,45 +102,29 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
             f"{path} lacks the layer {source!r} that the result was made from. Leave out set_x, or use "
             "adata.write_zarr."
         )
-    consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
-    ours = {
-        "obs": [f"{key}_size_factor", f"{key}_model"],
-        "var": [f"{key}_mean", f"{key}_dispersion"],
-        "uns": [key],
-        "layers": [key],
-    }
-    values = {
-        axis: {name: slot[name].values if axis in ("obs", "var") else slot[name] for name in names if name in slot}
-        for axis, names in ours.items()
-        for slot in [getattr(adata, axis)]
-    }
+
+
+def _move_in(store: Any, path: Path, draft: Path, ours: dict[str, list[str]]) -> None:
+    """Replace the entries ``ours`` by those of them in ``draft``, so that the store is readable at every step."""
+    written = {axis: [name for name in names if (draft / axis / name).exists()] for axis, names in ours.items()}
 
     def list_columns(*, with_ours: bool) -> None:
-        for axis in ("obs", "var"):
+        for axis in RESULT_COLUMNS:
             others = [name for name in store[axis].attrs["column-order"] if name not in ours[axis]]
-            store[axis].attrs["column-order"] = [*others, *values[axis]] if with_ours else others
+            store[axis].attrs["column-order"] = others + written[axis] if with_ours else others
 
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.resolve().parent) as folder:
-        draft = Path(folder)
-        group = zarr.open_group(draft, mode="a", zarr_format=store.metadata.zarr_format)
-        for axis, entries in values.items():
-            _write(group, axis, entries)
-        # Readers trust consolidated metadata, so it must not outlive what it describes.
-        (path / ".zmetadata").unlink(missing_ok=True)
-        store.update_attributes({})
-        list_columns(with_ours=False)
-        for axis in reversed(ours):
-            if axis not in store:
-                anndata.io.write_elem(store, axis, {})
-            for name in ours[axis]:
-                if (earlier := path / axis / name).exists():
-                    earlier.rename(draft / f"earlier-{axis}-{name}")
-        for axis, entries in values.items():
-            if axis == "uns":
-                list_columns(with_ours=True)
-            for name in entries:
-                (draft / axis / name).rename(path / axis / name)
-    if consolidated:
-        _consolidate(path)
-    if hasattr(adata.layers[key], "dask"):
-        adata.layers[key] = lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])
+    # Readers trust consolidated metadata, so it must not outlive what it describes.
+    (path / ".zmetadata").unlink(missing_ok=True)
+    store.update_attributes({})
+    list_columns(with_ours=False)
+    for axis in reversed(ours):
+        if axis not in store:
+            anndata.io.write_elem(store, axis, {})
+        for name in ours[axis]:
+            if (earlier := path / axis / name).exists():
+                earlier.rename(draft / f"earlier-{axis}-{name}")
+    for axis, names in written.items():
+        if axis == "uns":
+            list_columns(with_ours=True)
+        for name in names:
+            (draft / axis / name).rename(path / axis / name)

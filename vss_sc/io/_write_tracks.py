@@ -131,7 +131,7 @@ def write_all(
             else:
                 _write_text(draft, batches)
 
-        in_processes(write_one, len(drafts), "writing files", worthwhile=forkable and len(bins) > 10**6)
+        in_processes(write_one, len(drafts), "writing files", worthwhile=forkable and len(drafts) * len(bins) > 10**6)
 
 
 def write_segmentation(tracks: AnnData, path: PathLike, *, key: str = "state", overwrite: bool = False) -> None:

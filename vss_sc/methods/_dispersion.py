@@ -58,7 +58,7 @@ class Dispersed(Method):
         if choice == "moments":
             return estimate.by_moments(sample.data.matrix, sample.size, learned)
         phi, trend = np.full(len(mean), np.nan), None
-        for columns, likelihood in panels(sample, learned):
+        for columns, likelihood in panels(sample, learned, pooled=choice == "global"):
             if choice == "global":
                 return float(estimate.pooled(likelihood)[0])
             if choice == "gene":
@@ -98,7 +98,9 @@ def learned_columns(sample: Sample) -> Array:
     return learned
 
 
-def panels(sample: Sample, columns: Array, *, squares: bool = False) -> Iterator[tuple[Array, Likelihood]]:
+def panels(
+    sample: Sample, columns: Array, *, pooled: bool = False, squares: bool = False
+) -> Iterator[tuple[Array, Likelihood]]:
     """Summarize the columns, a panel and a pass at a time.
 
     Columns are dealt out by a hash of their names, so the first panel is a random sample that does not
@@ -109,7 +111,9 @@ def panels(sample: Sample, columns: Array, *, squares: bool = False) -> Iterator
         columns = columns[np.argsort(pd.util.hash_array(sample.data.names[columns].to_numpy(object), categorize=False))]
     largest, fractional = float(sample.found.largest.max()), bool(sample.found.fractional.any())
     for panel in map(np.sort, np.array_split(columns, n_panels)):
-        summary = summarize_counts(matrix, sample.size, panel, largest, fractional=fractional, squares=squares)
+        summary = summarize_counts(
+            matrix, sample.size, panel, largest, fractional=fractional, pooled=pooled, squares=squares
+        )
         yield panel, Likelihood(summary)
 
 

@@ -84,6 +84,11 @@ def gene_states(
     """
     segments, table = _segments(segmentation, key), _genes(genes)
     bins, state = require_regions(segments, "expression_r2"), segments[key].astype("category").array
+    if not table["chrom"].astype(str).isin(bins.chroms).any():
+        raise ValueError(
+            f"The genes' chromosomes ({listing(table['chrom'].unique(), 3)}) are not the segmentation's "
+            f"({listing(bins.chroms, 3)}). Name them alike."
+        )
     start, end = (table[edge].to_numpy(np.float64)[:, None] for edge in ("start", "end"))
     flank = _FLANK_BASES * np.arange(1, _N_FLANK + 1)
     edges = np.hstack([start - flank[::-1], start + (end - start) * np.linspace(0, 1, _N_BODY + 1), end + flank])

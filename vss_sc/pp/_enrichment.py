@@ -80,46 +80,44 @@ def enriched(
     controls = _controls(data, control_key)
     found = scan(data.matrix, groups=[np.array([row]) for row in range(len(data.obs))], bins=bins, per_base=True)
     _checks.check_values(data, found, are_counts=False)
+    signal = [signal_of(data.obs, np.array([row]), found.fractional) for row in range(len(data.obs))]
     for row, own in controls.items():
         members = np.append(row, own)
-        if len(kinds := {signal_of(data.obs, np.array([i]), found.fractional) for i in members}) > 1 or kinds & {
-            *RELATIVE_SIGNALS
-        }:
-            raise ValueError(
-                f"{listing(data.obs.index[members])} hold {listing(kinds)}. Enrichment needs all counts or all "
-                "coverage."
-            )
-        if not found.depth[members].all():
-            raise ValueError(
-                f"The tracks {listing(data.obs.index[members][found.depth[members] == 0])} are empty. Drop them."
-            )
-    covered = sum(
-        int((w.end - w.start).sum(where=w.nuclear)) for w in (bins.window(bins.columns_of(c)) for c in bins.chroms)
-    )
+        _check_pair(data.obs.index[members], {signal[i] for i in members}, found.depth[members])
+    windows = (bins.window(bins.columns_of(chrom)) for chrom in bins.chroms)
+    covered = sum(int((window.end - window.start).sum(where=window.nuclear)) for window in windows)
     lengths = pd.to_numeric(data.obs.get("fragment_length", pd.Series(0, data.obs.index))).fillna(0).to_numpy(int)
+    backgrounds: dict[tuple[tuple[int, ...], int], list[tuple[int, int]]] = {}
+    for i, (row, own) in enumerate(controls.items()):
+        reach = lengths[row] if signal[row] == "counts" else 0  # coverage is smooth over a fragment's length already
+        backgrounds.setdefault((tuple(own), reach), []).append((i, row))
 
-    def parts() -> Iterator[tuple[int, str, Array]]:
-        for chrom in progress(bins.chroms, "enrichment"):
-            columns = bins.columns_of(chrom)
-            if not len(window := bins.window(columns)):
-                continue
-            if (window.start[1:] < window.end[:-1]).any():
-                raise ValueError(
-                    f"Bins overlap on {chrom}, and a local background needs them apart. Merge the regions first."
-                )
-            for i, (row, own) in enumerate(controls.items()):
-                signal = data.matrix.window(np.array([row]), columns)[0]
-                control = data.matrix.window(own, columns).sum(axis=0)
-                depth, control_depth = found.depth[row], found.depth[own].sum()
-                common = min(depth, control_depth)
-                # Coverage is smooth over a fragment's length already.
-                reach = lengths[row] if signal_of(data.obs, np.array([row]), found.fractional) == "counts" else 0
-                rate = local_rate(control * common / control_depth, window.start, window.end, reach)
-                rate = np.maximum(rate, common * bins.width * covered / (genome_size or covered))
-                signal = signal * (common / depth)
-                yield i, chrom, signal / rate if kind == "fold" else poisson_score(np.floor(signal + 1e-6), rate)
+    def against(background: Array, control_depth: float, values: Array, depth: float) -> Array:
+        common = min(depth, control_depth)
+        rate = common * np.maximum(background / control_depth, bins.width * covered / (genome_size or covered))
+        values = values * (common / depth)
+        return np.asarray(values / rate) if kind == "fold" else poisson_score(np.floor(values + 1e-6), rate)
 
-    return list(controls), parts()
+    def of_chrom(chrom: str) -> Iterator[tuple[int, str, Array]]:
+        window = bins.window(columns := bins.columns_of(chrom))
+        if (window.start[1:] < window.end[:-1]).any():
+            raise ValueError(f"Bins overlap on {chrom}, and a local background needs them apart. Merge them first.")
+        for (own, reach), served in backgrounds.items() if len(window) else ():
+            control = data.matrix.window(np.array(own), columns).sum(axis=0)
+            background = local_rate(control, window.start, window.end, reach)
+            for i, row in served:
+                values = data.matrix.window(np.array([row]), columns)[0]
+                yield i, chrom, against(background, found.depth[list(own)].sum(), values, found.depth[row])
+
+    return list(controls), (part for chrom in progress(bins.chroms, "enrichment") for part in of_chrom(chrom))
+
+
+def _check_pair(names: pd.Index[str], kinds: set[str], depth: Array) -> None:
+    """Refuse a track and controls that cannot be scaled to each other."""
+    if len(kinds) > 1 or kinds & {*RELATIVE_SIGNALS}:
+        raise ValueError(f"{listing(names)} hold {listing(kinds)}. Enrichment needs all counts or all coverage.")
+    if not depth.all():
+        raise ValueError(f"The tracks {listing(names[depth == 0])} are empty. Drop them.")
 
 
 def _controls(data: Data, key: str) -> dict[int, Array]:
@@ -133,20 +131,16 @@ def _controls(data: Data, key: str) -> dict[int, Array]:
         if flag.all() or not flag.any():
             raise ValueError(f"obs[{key!r}] must mark some rows as controls, but not all.")
         return dict.fromkeys(np.flatnonzero(~flag).tolist(), np.flatnonzero(flag))
-    experiment = (
-        obs.get(str(data.recorded.get("experiment_key", "experiment")), pd.Series("", obs.index)).astype(str).to_numpy()
-    )
+    experiment_key = str(data.recorded.get("experiment_key", "experiment"))
+    experiment = obs.get(experiment_key, pd.Series("", obs.index)).astype(str).to_numpy()
 
     def named(name: str) -> Array:
         return np.flatnonzero(obs.index == name) if name in obs.index else np.flatnonzero(experiment == name)
 
     controls = {}
     for row, entry in enumerate(column.astype(object).where(column.notna(), "").astype(str)):
-        names = (
-            [entry]
-            if entry and len(named(entry))
-            else [name for name in re.split(r"\s*[,;]\s*", entry.strip()) if name]
-        )
+        is_one = entry and len(named(entry))
+        names = [entry] if is_one else [name for name in re.split(r"\s*[,;]\s*", entry.strip()) if name]
         if unknown := [name for name in names if not len(named(name))]:
             raise ValueError(
                 f"The control {listing(unknown)} of {obs.index[row]!r} is neither a row nor an experiment. Correct "

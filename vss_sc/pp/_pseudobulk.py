@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from anndata import AnnData
-from scipy import sparse
 
 from .. import _checks, _slots
 from .._blocks import Block
 from .._data import DESIGN_SLOT, data_of, result_columns
 from .._grouping import group_cells, with_depth
 from .._memory import require_memory
+from .._stats.columns import group_sums
 from .._stats.scan import scan
 from .._types import Array, Seed
 
@@ -56,14 +56,7 @@ def pseudobulk(
     _checks.check_values(data, found, are_counts=True)
     _checks.check_complete(data, found, "pseudobulk")
     _checks.report_insertions(data, found.examples)
-
-    def summarize(block: Block) -> dict[int, Array]:
-        cells = np.flatnonzero(row[block.rows] >= 0)
-        present, target = np.unique(row[block.rows][cells], return_inverse=True)
-        member = sparse.csr_matrix((np.ones(len(cells)), (target, cells)), (len(present), block.shape[0]))
-        return dict(zip(present.tolist(), (member @ block.to_scipy()).toarray(), strict=True))
-
-    sums = data.matrix.reduce(summarize, size=n_bytes)
+    sums = group_sums(data.matrix, row, row >= 0)
     values = np.array([sums.pop(i) for i in range(len(obs))])
     dtype = data.matrix.float_type if found.fractional.any() else np.int32 if values.max() < 2**31 else np.int64
     values, obs = with_depth(values.astype(dtype), obs)

@@ -10,9 +10,8 @@ import scanpy as sc
 from anndata import AnnData
 
 from .. import _checks, _slots
-from .._blocks import Block
 from .._data import Mask, column_of, mask_of
-from .._stats.columns import scaled_powers
+from .._stats.columns import group_sums
 from .._stats.scan import scan
 from .._types import Array
 from .._values import input_of, require_one_scale, stored
@@ -71,12 +70,7 @@ def rank_genes_groups(
     result["params"] = {**result["params"], "layer": key}
 
     size, code = (column_of(data.obs, f"{key}_size_factor", "obs", "key").to_numpy(np.float64), group.array.codes)
-
-    def summarize(block: Block) -> dict[int, Array]:
-        own = code[block.rows]
-        return {int(c): scaled_powers(block, size[block.rows] * (own == c), [1])[0] for c in np.unique(own)}
-
-    sums = data.matrix.reduce(summarize, size=8 * adata.n_vars * len(group.cat.categories))
+    sums = group_sums(data.matrix, code, size)
     names = [str(name) for name in group.cat.categories]
 
     def mean(codes: list[int]) -> Array:
