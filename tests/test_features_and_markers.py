@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import scanpy as sc
-from helpers import dense, stabilized
-from scipy import stats
+from helpers import chunked, dense, stabilized
+from scipy import sparse, stats
 
 import vss_sc as vs
 
@@ -62,3 +62,23 @@ def test_markers_have_scanpys_test_and_the_counts_fold_changes(cells, reference,
     np.testing.assert_allclose(
         table["scores"][seen], stats.ttest_ind(t[own], t[other], equal_var=False).statistic, atol=1e-3
     )
+
+
+def test_features_find_counts_that_have_moved(cells):
+    vs.pp.vss(cells, dispersion="gene")
+    moved = cells.copy()
+    moved.layers["raw"], moved.X = moved.X, moved.X.log1p()
+    vs.pp.variable_features(cells, n_top=50)
+    vs.pp.variable_features(moved, n_top=50, layer="raw")
+    assert moved.var["highly_variable"].equals(cells.var["highly_variable"])
+
+
+def test_markers_on_dask_are_those_in_memory_or_name_the_remedy(cells):
+    expected, cells.X = stabilized(cells), chunked(cells.X, convert=sparse.csr_matrix)
+    vs.pp.vss(cells)
+    with pytest.raises(ValueError, match="to_memory"):
+        vs.tl.rank_genes_groups(cells, "label", method="wilcoxon")
+    for adata in (cells, expected):
+        vs.tl.rank_genes_groups(adata, "label")
+    ours, theirs = (adata.uns["rank_genes_groups"]["scores"]["type0"] for adata in (cells, expected))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)

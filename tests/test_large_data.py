@@ -1,11 +1,13 @@
 """Lazy input, a real cluster, and runs that are killed or run out of room."""
 
 import gzip
+import itertools
 import os
 import subprocess
 import sys
 import textwrap
 from collections import Counter
+from pathlib import Path
 
 import anndata as ad
 import dask.array as da
@@ -244,3 +246,23 @@ def test_a_store_remembers_which_curve_each_row_took(tmp_path):
     assert list(stored.obs["vss_curve"]) == ["mark1", "mark1", "mark2", "mark2"]
     with pytest.raises(ValueError, match="different scales"):
         vs.tl.pca(stored)
+
+
+@pytest.mark.parametrize("after", range(0, 11, 2))
+def test_an_interrupt_leaves_a_stores_earlier_result_whole(cells, tmp_path, monkeypatch, after):
+    with quietly():
+        (earlier := stabilized(cells)).write_zarr(store := tmp_path / "a.zarr")
+    rename, moves = Path.rename, itertools.count()
+
+    def interrupted(source, target):
+        if next(moves) == after:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        vs.io.add_to_zarr(stabilized(cells, "anscombe"), store)
+    stored = ad.read_zarr(store)
+    assert vs.get.model(stored) == vs.get.model(earlier)
+    assert stored.var.equals(earlier.var)
+    np.testing.assert_array_equal(dense(stored.layers["vss"]), dense(earlier.layers["vss"]))

@@ -137,3 +137,10 @@ def test_a_newer_or_damaged_file_is_refused(change, message, tmp_path):
     (tmp_path / "m.json").write_text(change(json.loads((STORED / "1" / "cells_nb_matched.json").read_text())))
     with pytest.raises(ValueError, match=message):
         vs.load_model(tmp_path / "m.json")
+
+
+def test_a_models_own_size_factors_are_not_scaled_again(cells):
+    cells.obs["area"] = 80 * cells.obs["true_size_factor"]
+    fitted = stabilized(cells, size_factors="area")
+    again = vs.pp.vss_apply(fitted, vs.get.model(fitted), size_factors="vss_size_factor", copy=True)
+    np.testing.assert_array_equal(dense(again.layers["vss"]), dense(fitted.layers["vss"]))

@@ -1,11 +1,13 @@
 import pickle
 import sys
+from functools import partial
 
 import anndata as ad
 import numpy as np
 import pytest
-from helpers import COUNT_METHODS, TRACK_METHODS, dense, layer, quietly, stabilized
-from hypothesis import given
+import zarr
+from helpers import COUNT_METHODS, TRACK_METHODS, chunked, dense, layer, quietly, stabilized
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
@@ -44,7 +46,10 @@ def test_t_is_finite_increasing_zero_at_zero_and_invertible(problem, size):
 
 
 @given(
-    problems, st.sampled_from([np.array, sparse.csr_matrix, sparse.csc_array]), st.integers(1, 50), st.integers(0, 9)
+    problems,
+    st.sampled_from([np.array, sparse.csr_matrix, sparse.csc_array, partial(chunked, rows=2, columns=2)]),
+    st.integers(1, 50),
+    st.integers(0, 9),
 )
 def test_container_order_and_block_size_do_not_matter(problem, convert, n_blocks, seed):
     (adata, method), rng = problem, np.random.default_rng(seed)
@@ -65,7 +70,9 @@ def test_a_model_survives_round_trips(tmp_path, problem, name):
         model = vs.get.model(fitted)
         model.save(tmp_path / "m.json")
         fitted.write_h5ad(tmp_path / "a.h5ad")
+        ad.io.write_elem(store := zarr.open_group(), "vss", fitted.uns["vss"])
         for again in (
+            vs.get.model(ad.AnnData(adata.X, uns={"vss": ad.io.read_elem(store["vss"])})),
             vs.load_model(tmp_path / "m.json"),
             vs.get.model(ad.read_h5ad(tmp_path / "a.h5ad")),
             pickle.loads(pickle.dumps(model)),
@@ -75,13 +82,22 @@ def test_a_model_survives_round_trips(tmp_path, problem, name):
 
 def contents(adata):
     layers = {name: dense(values).tolist() for name, values in adata.layers.items()}
-    return dense(adata.X).tolist(), layers, adata.obs.to_dict(), adata.var.to_dict(), repr(adata.uns)
+    return dense(adata.X).tolist(), layers, adata.obs.to_dict(), adata.var.to_dict(), repr(adata.uns), repr(adata)
 
 
-@given(st.integers(1, 45), st.booleans())
-def test_an_interrupt_at_any_line_of_the_write_leaves_the_data_as_it_was(after, earlier):
+STEPS = [
+    partial(vs.pp.vss, method="log1p", set_x=True),
+    partial(vs.pp.vss, method="pearson", key_added="other"),
+    partial(vs.pp.variable_features, n_top=3),
+    vs.tl.pca,
+]
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(STEPS), st.integers(1, 45), st.booleans())
+def test_an_interrupt_at_any_line_of_the_write_leaves_the_data_as_it_was(step, after, earlier):
     adata = vs.datasets.simulate_counts(20, 10, mean=3)
-    if earlier:
+    if earlier or step in STEPS[2:]:
         vs.pp.vss(adata, "nb_asinh")
     before, lines, tracing = contents(adata), iter(range(after, -(10**9), -1)), sys.gettrace()
 
@@ -94,10 +110,10 @@ def test_an_interrupt_at_any_line_of_the_write_leaves_the_data_as_it_was(after, 
 
     sys.settrace(interrupt)
     try:
-        vs.pp.vss(adata, "log1p", set_x=True)
+        step(adata)
     except KeyboardInterrupt:
         assert contents(adata) == before
     else:
-        assert vs.get.model(adata).method == "log1p"
+        assert contents(adata) != before
     finally:
         sys.settrace(tracing)

@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 import scanpy as sc
-from helpers import COUNT_METHODS, TRACK_METHODS, dense, layer, quietly, stabilized
+from helpers import COUNT_METHODS, TRACK_METHODS, chunked, dense, layer, quietly, stabilized
 
 import vss_sc as vs
 
@@ -23,19 +23,6 @@ def test_fit_and_copy_write_nothing(cells):
     vs.pp.vss_fit(cells)
     assert "vss" in vs.pp.vss(cells, copy=True, set_x=True).layers
     assert repr(cells) == before
-
-
-def test_set_x_keeps_the_counts_and_later_calls_find_them(cells):
-    counts, expected = dense(cells.X), layer(cells, "log1p")
-    vs.pp.vss(cells, set_x=True)
-    np.testing.assert_array_equal(dense(cells.X), dense(cells.layers["vss"]))
-    assert not np.shares_memory(cells.X.data, cells.layers["vss"].data)
-    np.testing.assert_array_equal(layer(ad.concat([cells[:99], cells[99:]]), "log1p"), expected)
-    cells.X = dense(cells.X) - 1
-    for _ in range(2):
-        vs.pp.vss(cells, "log1p")
-        np.testing.assert_array_equal(dense(cells.layers["vss"]), expected)
-    np.testing.assert_array_equal(dense(cells.layers["counts"]), counts)
 
 
 def test_nothing_of_the_users_is_overwritten(cells):
@@ -110,9 +97,10 @@ def test_our_own_layer_is_refused(cells, tracks):
         fitted = stabilized(adata, method)
         with pytest.raises(ValueError, match=r"already stabilized.*adata\.X holds integers"):
             stabilized(fitted, method, layer="vss", key_added="twice")
-        fitted.X = fitted.layers["vss"].copy()
-        with pytest.raises(ValueError, match="already stabilized"):
-            stabilized(fitted, method)
+        for convert in (dense, chunked):
+            fitted.X = convert(dense(fitted.layers["vss"]))
+            with pytest.raises(ValueError, match="already stabilized"):
+                stabilized(fitted, method)
 
 
 @pytest.mark.parametrize("source", ["alevin", "soupx"])
@@ -167,7 +155,21 @@ def test_a_mudata_is_told_to_pick_an_assay(cells):
         vs.pp.vss(type("MuData", (), {"mod": {"rna": cells}})())
 
 
-@pytest.mark.parametrize("step", [vs.tl.pca, vs.pp.variable_features, vs.metrics.mean_sd, vs.get.model])
+@pytest.mark.parametrize(
+    "step",
+    [
+        vs.tl.pca,
+        vs.pp.variable_features,
+        vs.metrics.mean_sd,
+        vs.get.model,
+        vs.pl.mean_sd,
+        vs.pl.curves,
+        lambda a: vs.tl.rank_genes_groups(a, "label"),
+        lambda a: vs.tl.project(a, a),
+        lambda a: vs.tl.segment(a, n_states=2),
+        lambda a: vs.io.write_tracks(a, "never"),
+    ],
+)
 def test_rows_from_separate_fits_are_refused(cells, step):
     with pytest.raises(ValueError, match="Concatenate first"):
         step(ad.concat([stabilized(cells[:100]), stabilized(cells[100:])], uns_merge="first"))
@@ -210,17 +212,6 @@ def test_normalized_rows_are_found_after_raw_ones(cells):
         vs.pp.vss(ad.concat([cells[:100], stabilized(cells[100:], set_x=True)]))
 
 
-def test_set_x_loses_no_counts(cells):
-    cells.layers["spliced"] = dense(cells.X) // 2
-    with pytest.raises(ValueError, match="no layer holds"):
-        vs.pp.vss(cells, layer="spliced", set_x=True)
-    vs.pp.vss(cells, set_x=True)
-    cells.X = dense(cells.layers["counts"]) * np.random.default_rng(0).uniform(0.9, 1, cells.shape)
-    np.testing.assert_allclose(layer(cells, "none", size_factors=None), cells.X)
-    with pytest.raises(ValueError, match="different data has that name"):
-        vs.pp.vss(cells, set_x=True)
-
-
 def test_later_steps_leave_the_model_and_the_users_columns_alone(cells):
     vs.pp.vss(cells)
     with pytest.raises(ValueError, match="overwrite the Model"):
@@ -233,3 +224,11 @@ def test_later_steps_leave_the_model_and_the_users_columns_alone(cells):
 def test_a_series_is_matched_by_name(cells):
     mask = cells.obs["label"] == "type0"
     assert vs.pp.vss_fit(cells, mask_obs=mask.sort_values()) == vs.pp.vss_fit(cells, mask_obs=mask.to_numpy())
+    with pytest.raises(ValueError, match=r"matched by name.*'cell0-1'.*'cell0'"):
+        vs.pp.vss_fit(cells, size_factors=cells.obs["true_size_factor"].add_suffix("-1"))
+
+
+def test_the_users_columns_keep_their_names(cells):
+    cells.var["sct_mean"] = 1.0
+    with pytest.raises(ValueError, match="would overwrite"):
+        vs.pp.vss(cells, "log1p", key_added="sct")

@@ -15,6 +15,7 @@ from ._depth import MEASURED, RATIOS, SizeFactors, by_ratio, given, is_auto, kin
 from ._design import ALL, CONTROL, experiment_key_of, is_control, labels, rows_by, signal_of
 from ._log import listing, warn
 from ._memory import require_memory
+from ._record import fingerprint
 from ._state import State
 from ._stats.runs import runs
 from ._stats.scan import Scan, scan
@@ -179,10 +180,19 @@ def _size_factors(
         return np.ones(len(depth))
     if kind == "given":
         depth = given(data, size_factors, empty)
-        return frozen.size_factors(depth, groups) if frozen.kind == "given" else depth
+        needs_scaling = frozen.kind == "given" and not _are_its_own(state, data, size_factors)
+        return frozen.size_factors(depth, groups) if needs_scaling else depth
     if kind in RATIOS:
         return frozen.size_factors(by_ratio(data, np.append(frozen.columns["log_mean"], np.nan)[column], empty), groups)
     return frozen.size_factors(depth / share, groups)
+
+
+def _are_its_own(state: State, data: Data, size_factors: SizeFactors) -> bool:
+    """Whether the argument names the size factors that this Model left, which are on its scale already."""
+    if not isinstance(size_factors, str) or not size_factors.endswith("_size_factor"):
+        return False
+    made_by = data.obs.get(size_factors.removesuffix("size_factor") + "model")
+    return made_by is not None and bool((made_by == fingerprint(state)).all())
 
 
 def _shared_share(state: State, data: Data, column: Array, *, measured: bool) -> float:

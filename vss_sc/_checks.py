@@ -5,9 +5,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from ._blocks import Matrix
 from ._data import Data
 from ._design import Design
 from ._log import listing, warn
+from ._stats.evidence import first_rows
 from ._stats.scan import Scan
 from ._types import Array
 
@@ -25,6 +27,13 @@ def check_values(data: Data, found: Scan, *, are_counts: bool) -> None:
         raise ValueError(f"{data.place} holds {evidence}, but counts are needed. {data.advice()}")
 
 
+def is_normalized(matrix: Matrix) -> bool:
+    """Whether the first rows show that a matrix holds scaled or normalized values."""
+    values = first_rows(matrix).astype(np.float64)
+    rows = [row[row > 0] for row in values if (row > 0).any()]
+    return bool((values < 0).any() or _normalization(rows, are_counts=True))
+
+
 def _normalization(rows: list[Array], *, are_counts: bool) -> str | None:
     rows = [row for row in rows if (row % 1 != 0).mean() > 0.5]
     if not rows:
@@ -33,7 +42,8 @@ def _normalization(rows: list[Array], *, are_counts: bool) -> str | None:
         unlogged = [np.expm1(row) for row in rows]
         if total := _common_total(unlogged):
             return f"log-normalized values (every row's expm1 sums to {total:,.0f})"
-        if all(len(row) >= 10 and np.allclose(row, np.round(row), rtol=1e-5, atol=0) for row in unlogged):
+        values = np.concatenate(unlogged)  # any large number is an integer to five digits
+        if (values < 1000).sum() >= 10 and np.allclose(values, np.round(values), rtol=1e-5, atol=0):
             return "log1p of counts (expm1 gives integers)"
     if not are_counts:
         return None

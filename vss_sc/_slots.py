@@ -17,6 +17,7 @@ def write(adata: AnnData, slots: Slots, x: Any = None) -> None:
         name: {key: getattr(adata, name)[key] if key in _keys(adata, name) else None for key in entries}
         for name, entries in slots.items()
     }
+    columns = {axis: list(getattr(adata, axis).columns) for axis in ("obs", "var")}
     old_x = None if x is None else adata.X
     try:
         _assign(adata, slots)
@@ -24,6 +25,9 @@ def write(adata: AnnData, slots: Slots, x: Any = None) -> None:
             adata.X = x
     except BaseException:
         _assign(adata, before)
+        for axis, names in columns.items():
+            if list(getattr(adata, axis).columns) != names:  # one that was removed has come back last
+                setattr(adata, axis, getattr(adata, axis)[names].copy())
         if x is not None:
             adata.X = old_x
         raise

@@ -13,9 +13,10 @@ from . import get
 from ._apply import Stabilizer, bind, columns_of
 from ._blocks import Block, Matrix
 from ._compat import frame, layer_names
-from ._data import Data, data_of, matrix_of
+from ._data import Data
 from ._depth import SizeFactors, is_auto
 from ._design import labels, rows_by
+from ._input import data_of, matrix_of
 from ._log import listing
 from ._model import Model
 from ._stats.operand import Operand

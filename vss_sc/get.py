@@ -4,7 +4,7 @@ from anndata import AnnData
 
 from . import _record
 from ._compat import frame
-from ._data import require_anndata
+from ._input import require_anndata
 from ._log import listing
 from ._model import Model
 

@@ -94,11 +94,6 @@ def scan(
     )
 
 
-def examples(block: Block) -> list[Array]:
-    """The non-zero values of a block's first rows."""
-    return _joined(_rows(block, np.arange(block.shape[0])))
-
-
 def _rows(block: Block, rows: Array) -> dict[int, list[Array]]:
     stored = {block.rows.start + int(i): block.data[block.indptr[i] : block.indptr[i + 1]] for i in rows[:N_EXAMPLES]}
     return {i: [row[(row != 0) & (row == row)]] for i, row in stored.items()}

@@ -43,8 +43,10 @@ def read_counts(path: Path, *, lazy: bool | None = None) -> AnnData:
             return _read_lazily(path)
         return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
     except (OSError, KeyError, TypeError) as error:
+        remedy = " A file from anndata before 0.8 needs --in-memory." if lazy else ""
         raise ValueError(
             f"{path} could not be read ({error}). Check that it is complete, and of the format that its name says."
+            f"{remedy}"
         ) from error
 
 

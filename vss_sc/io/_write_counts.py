@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from .. import get
 from .._atomic import replacing
 from .._blocks import in_threads
 from .._compat import writable_strings, zarr_format
-from .._data import RESULT_COLUMNS
+from .._input import RESULT_COLUMNS
 from .._log import progress
 from ._read_counts import is_zarr, lazy_matrix
 from ._stream import PathLike
@@ -82,9 +83,11 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
             slot = getattr(adata, axis)
             present = {name: slot[name] for name in names if name in slot}
             _write(draft, axis, {name: present[name].values for name in present} if axis in RESULT_COLUMNS else present)
-        _move_in(store, path, Path(folder), ours)
-    if consolidated:
-        _consolidate(path)
+        try:
+            _move_in(store, path, Path(folder), ours)
+        finally:
+            if consolidated:
+                _consolidate(path)
     if hasattr(adata.layers[key], "dask"):
         adata.layers[key] = lazy_matrix(zarr.open_group(path.resolve(), mode="r")[f"layers/{key}"])
 
@@ -105,26 +108,34 @@ def _check_store(store: Any, path: Path, adata: AnnData, key: str) -> None:
 
 
 def _move_in(store: Any, path: Path, draft: Path, ours: dict[str, list[str]]) -> None:
-    """Replace the entries ``ours`` by those of them in ``draft``, so that the store is readable at every step."""
+    """Replace the entries ``ours`` by those of them in ``draft``. The store is readable at every step."""
     written = {axis: [name for name in names if (draft / axis / name).exists()] for axis, names in ours.items()}
+    listed = {axis: list(store[axis].attrs["column-order"]) for axis in RESULT_COLUMNS}
 
-    def list_columns(*, with_ours: bool) -> None:
-        for axis in RESULT_COLUMNS:
-            others = [name for name in store[axis].attrs["column-order"] if name not in ours[axis]]
-            store[axis].attrs["column-order"] = others + written[axis] if with_ours else others
+    with ExitStack() as undo:
 
-    # Readers trust consolidated metadata, so it must not outlive what it describes.
-    (path / ".zmetadata").unlink(missing_ok=True)
-    store.update_attributes({})
-    list_columns(with_ours=False)
-    for axis in reversed(ours):
-        if axis not in store:
-            anndata.io.write_elem(store, axis, {})
-        for name in ours[axis]:
-            if (earlier := path / axis / name).exists():
-                earlier.rename(draft / f"earlier-{axis}-{name}")
-    for axis, names in written.items():
-        if axis == "uns":
-            list_columns(with_ours=True)
-        for name in names:
-            (draft / axis / name).rename(path / axis / name)
+        def move(source: Path, target: Path) -> None:
+            undo.callback(lambda: source.exists() or target.rename(source))
+            source.rename(target)
+
+        def list_columns(axis: str, names: list[str]) -> None:
+            undo.callback(store[axis].attrs.__setitem__, "column-order", store[axis].attrs["column-order"])
+            store[axis].attrs["column-order"] = [name for name in listed[axis] if name not in ours[axis]] + names
+
+        # Readers trust consolidated metadata, so it must not outlive what it describes.
+        (path / ".zmetadata").unlink(missing_ok=True)
+        store.update_attributes({})
+        for axis in reversed(ours):
+            if axis not in store:
+                anndata.io.write_elem(store, axis, {})
+            if axis in listed:
+                list_columns(axis, [])
+            for name in ours[axis]:
+                if (earlier := path / axis / name).exists():
+                    move(earlier, draft / f"earlier-{axis}-{name}")
+        for axis, names in written.items():
+            for name in names:
+                move(draft / axis / name, path / axis / name)
+            if axis in listed:
+                list_columns(axis, names)
+        undo.pop_all()

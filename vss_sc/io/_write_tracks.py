@@ -15,9 +15,10 @@ from anndata import AnnData
 from .._atomic import replacing, require_new
 from .._bins import Bins, require_regions
 from .._compat import frame
-from .._data import column_of, matrix_of, require_anndata
+from .._data import column_of
 from .._design import labels, rows_by
 from .._grouping import unique_names
+from .._input import matrix_of, require_anndata
 from .._log import listing
 from .._processes import in_processes
 from .._stats.columns import mean_of_rows

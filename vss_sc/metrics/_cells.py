@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from .._blocks import single_threaded_blas
 from .._compat import frame
-from .._data import data_of
+from .._input import data_of
 from .._model import Model
 from .._stats.neighbours import overlap
 from .._types import Seed

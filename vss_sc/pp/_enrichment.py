@@ -12,8 +12,9 @@ from anndata import AnnData
 
 from .. import _checks
 from .._bins import Bins, require_regions
-from .._data import DESIGN_SLOT, Data, column_of, data_of, result_columns
+from .._data import DESIGN_SLOT, Data, column_of
 from .._design import RELATIVE_SIGNALS, is_control, signal_of
+from .._input import data_of, result_columns
 from .._log import listing, progress
 from .._stats.enrichment import local_rate, poisson_score
 from .._stats.scan import scan

@@ -38,7 +38,7 @@ def variable_features(
     Parameters
     ----------
     adata, key, model, layer, size_factors
-        As for :func:`vss_sc.tl.pca`.
+        As for :func:`vss_sc.tl.pca`. ``layer`` alone says where the counts of the stored Model are now.
     n_top
         How many to choose. Columns that do not vary are never chosen.
     batch_key
@@ -51,6 +51,8 @@ def variable_features(
     """
     if not isinstance(n_top, int | np.integer) or n_top < 1:
         raise ValueError(f"n_top must be a positive integer, not {n_top!r}.")
+    if model is None and layer is not None:
+        model = get.model(adata, key)
     values = values_of(adata, key, model, layer, size_factors)
     values, state, size = _with_common_noise(adata, key, model, values)
     batch = np.zeros(adata.n_obs, np.intp)

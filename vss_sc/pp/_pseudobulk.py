@@ -9,8 +9,10 @@ from anndata import AnnData
 
 from .. import _checks, _slots
 from .._blocks import Block
-from .._data import DESIGN_SLOT, data_of, result_columns
+from .._compat import make_actual
+from .._data import DESIGN_SLOT
 from .._grouping import group_cells, with_depth
+from .._input import data_of, result_columns
 from .._memory import require_memory
 from .._stats.columns import group_sums
 from .._stats.scan import scan
@@ -90,6 +92,7 @@ def count_fragments(adata: AnnData, *, layer: str | None = None) -> None:
         out[:] = np.ceil(block.data / 2)
 
     fragments = data.matrix.map(halve, data.matrix.dtype)
+    make_actual(adata)  # or the insertions would be kept as a view of the parent's
     if data.layer is None:
         _slots.write(adata, {"layers": {"insertions": adata.X}}, fragments)
     else:

@@ -10,9 +10,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _slots
-from .._data import Data, data_of
+from .._data import Data
 from .._design import experiment_key_of
 from .._grouping import unique_names
+from .._input import data_of
 from .._log import info
 from .._types import Seed
 from ..methods import Method

@@ -51,7 +51,8 @@ def rank_genes_groups(
     """
     if refused := {"use_raw", "copy"} & {name for name, value in kwargs.items() if value}:
         raise TypeError(f"{sorted(refused)} cannot be passed: the test runs in place, on the layer key={key!r}.")
-    stored(adata, key)
+    if stored(adata, key).is_lazy and not str(kwargs.get("method") or "t-test").startswith("t-test"):
+        raise ValueError("On a dask array scanpy offers only its t-tests. Use one, or call adata.to_memory() first.")
     require_one_scale(adata, key)
     _slots.check_free(adata, key_added)
     data = input_of(adata, key, layer)

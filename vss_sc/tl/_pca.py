@@ -10,8 +10,9 @@ from anndata import AnnData
 from .. import _slots, get
 from .._blocks import single_threaded_blas
 from .._compat import frame, pca_params
-from .._data import Mask, data_of, mask_of, positions, require_anndata
+from .._data import Mask, mask_of, positions
 from .._depth import SizeFactors
+from .._input import data_of, require_anndata
 from .._log import info, listing, warn
 from .._model import Model
 from .._stats import pca as solver

@@ -10,8 +10,9 @@ from .. import _slots
 from .._bins import require_regions
 from .._blocks import Matrix
 from .._compat import frame
-from .._data import DESIGN_SLOT, data_of
+from .._data import DESIGN_SLOT
 from .._design import is_control, labels, rows_by
+from .._input import data_of
 from .._log import listing, progress, warn
 from .._stats import hmm
 from .._stats.columns import mean_of_rows
