@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 from helpers import dense, direct_dispersion, layer, stabilized
-from scipy import sparse
+from scipy import optimize, sparse, special
 
 import vss_sc as vs
 from vss_sc.methods import _dispersion
@@ -22,6 +22,21 @@ def test_gene_dispersion_maximizes_the_direct_likelihood(mean, scale):
     ours, size = gene_dispersions(adata, size_factors="true_size_factor")
     direct = np.array([direct_dispersion(y, size) for y in adata.X.T])
     assert (np.abs(ours - direct) <= 1e-3 * np.maximum(direct, 0.01)).all()
+
+
+@pytest.mark.parametrize(("mean", "scale"), [(1, 1), (2000, 1), (5, 0.37)], ids=["umis", "reads", "fractional"])
+def test_global_dispersion_maximizes_the_direct_cox_reid_likelihood(mean, scale):
+    x = dense(vs.datasets.simulate_counts(40, 30, mean=mean, dispersion=0.3).X).astype(float)
+    x *= np.random.default_rng(0).uniform(scale, 1, x.shape)
+    y, mu = x[:, :20], x[:, :20].mean(axis=0)
+
+    def loss(phi):
+        direct = special.gammaln(y + 1 / phi) - special.gammaln(1 / phi) + y * np.log(phi * mu)
+        return (np.log(mu / (1 + phi * mu)) / 2).sum() - (direct - (y + 1 / phi) * np.log1p(phi * mu)).sum()
+
+    best = optimize.minimize_scalar(loss, bounds=(0.01, 5), method="bounded", options={"xatol": 1e-9}).x
+    model = vs.pp.vss_fit(ad.AnnData(x), size_factors=None, mask_var=np.arange(30) < 20)
+    assert model.dispersion == pytest.approx(best, rel=1e-4)
 
 
 def test_counts_of_ten_million():

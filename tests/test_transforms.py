@@ -134,3 +134,9 @@ def test_a_spatial_panel_works_without_warnings():
     vs.tl.pca(panel)
     np.testing.assert_array_equal(panel.var["highly_variable"], dense(panel.X).any(axis=0))
     assert panel.obs["vss_size_factor"].median() == pytest.approx(1, abs=0.01)
+
+
+def test_nb_asinh_is_exact_from_the_smallest_counts_to_the_largest(cells):
+    x = np.append([0, np.nan], np.geomspace(1e-200, 1e305, 5000))
+    t = vs.pp.vss_fit(cells, "nb_asinh", dispersion=4).transform(x)
+    np.testing.assert_allclose(t, np.arcsinh(2 * np.sqrt(x)), rtol=3e-15)

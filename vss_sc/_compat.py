@@ -1,5 +1,6 @@
 """What differs between the supported versions of scanpy and anndata."""
 
+import warnings
 from typing import Any
 
 import anndata
@@ -37,7 +38,8 @@ def scanpy_readers() -> Any:
 
 def zarr_format() -> Any:
     """The format of new zarr stores: a setting until anndata 0.14, and 3 from then on."""
-    return getattr(anndata.settings, "zarr_write_format", 3)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # 0.13 announces its removal
+        return getattr(anndata.settings, "zarr_write_format", 3)
 
 
 def writable_strings() -> Any:

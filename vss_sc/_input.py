@@ -75,8 +75,9 @@ def _counts_moved_to(adata: AnnData) -> str | None:
     layers = layer_names(adata)
     for key in keys if adata.X is not None else []:
         record = adata.uns.get(key, {"set_x": key in layers})  # concat drops uns
-        source = str(record.get("layer", COUNTS_LAYER)) if isinstance(record, Mapping) else None
-        if source not in layers or not record.get("set_x") or is_whole(x := matrix_of(adata, None)):
+        if not isinstance(record, Mapping) or not record.get("set_x"):
+            continue
+        if (source := str(record.get("layer", COUNTS_LAYER))) not in layers or is_whole(x := matrix_of(adata, None)):
             continue
         counts = matrix_of(adata, source)
         if (key in layers and are_alike(x, matrix_of(adata, key))) or is_transform_of(x, counts):
@@ -86,7 +87,7 @@ def _counts_moved_to(adata: AnnData) -> str | None:
     return None
 
 
-def _is_processed(x: Array, counts: Array, source: str | None) -> bool:
+def _is_processed(x: Array, counts: Array, source: str) -> bool:
     """Whether an ``X`` that has changed since ``set_x`` is still our result, and not new counts."""
     if not (x > counts).any():  # SoupX and its like only take counts away
         return bool(np.nanmin(x) < 0)

@@ -148,10 +148,9 @@ def write(state: State, path: str | os.PathLike[str]) -> None:
             return {key: np.asarray(value[key]) for key in value}
         return [None if item != item else item for item in value.tolist()]
 
+    text = json.dumps(to_record(state, fingerprint(state)), default=plain, allow_nan=False)
     with replacing(path) as draft:
-        draft.write_text(
-            json.dumps(to_record(state, fingerprint(state)), default=plain, allow_nan=False), encoding="utf-8"
-        )
+        draft.write_text(text, encoding="utf-8")
 
 
 def read(path: str | os.PathLike[str]) -> State:

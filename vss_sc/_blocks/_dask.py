@@ -90,9 +90,8 @@ class Chunked(Matrix):
 
     def above(self, other: Matrix) -> Matrix:
         parts = [m.source if isinstance(m, Chunked) else Chunked(_sliceable(m)).source for m in (self, other)]
-        return Chunked(
-            da.concatenate([part.map_blocks(_densify, dtype=part.dtype, meta=np.empty((0, 0))) for part in parts])
-        )
+        dense = [part.map_blocks(_densify, dtype=part.dtype, meta=np.empty((0, 0))) for part in parts]
+        return Chunked(da.concatenate(dense))
 
 
 class _Bar(Callback):  # type: ignore[misc]

@@ -9,11 +9,9 @@ from .._settings import settings
 from .._types import Array
 from ._threads import in_threads
 
-_BAND = 2048  # lines of the result that are filled at a time, so that their ends stay in the cache
-
 
 def transposed(data: Array, indices: Array, indptr: Array, n_minor: int) -> tuple[Array, Array, Array]:
-    """The three arrays of the other compressed format. Sorted indices give sorted ones."""
+    """The three arrays of the other compressed format, with sorted indices."""
     n_parts = min(settings.n_threads, max(int(indptr[-1]) // (16 * n_minor), 1))
     inner = np.searchsorted(indptr, np.arange(1, n_parts) * (indptr[-1] / n_parts))
     parts = list(pairwise([0, *inner.tolist(), len(indptr) - 1]))
@@ -38,14 +36,9 @@ def _count(indices: Array, n_minor: int) -> Array:
 def _move(
     data: Array, indices: Array, indptr: Array, first: int, last: int, place: Array, moved: Array, major: Array
 ) -> None:
-    done = indptr[first:last].copy()
-    band = max(_BAND, 16 * len(done) * len(place) // max(indptr[last] - indptr[first], 1))  # worth a visit to each line
-    for limit in range(band, len(place) + band, band):
-        for i in range(len(done)):
-            k, stop = np.uint64(done[i]), np.uint64(indptr[first + i + 1])
-            while k < stop and indices[k] < limit:
-                j = np.uint64(indices[k])
-                moved[np.uint64(place[j])], major[np.uint64(place[j])] = data[k], first + i
-                place[j] += 1
-                k += np.uint64(1)
-            done[i] = k
+    for i in range(first, last):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            j = np.uint64(indices[k])
+            to = np.uint64(place[j])
+            place[j] += 1
+            moved[to], major[to] = data[k], i

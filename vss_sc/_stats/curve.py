@@ -67,9 +67,8 @@ def _smooth(cells: Pooled, u: Array, gap: Array, knots: Array) -> Array:
     # The slight pull towards a slope of 1 decides when all positions have the same mean.
     tilt = np.diff(np.eye(len(knots)), axis=0)
     penalty = _STIFFNESS * bend.T @ bend + 1e-3 * tilt.T @ tilt
-    poisson = knots + np.log(
-        np.average(np.maximum(cells.variance + gap, cells.variance / 10) / np.exp(u), weights=cells.n)
-    )
+    variance_per_mean = np.maximum(cells.variance + gap, cells.variance / 10) / np.exp(u)
+    poisson = knots + np.log(np.average(variance_per_mean, weights=cells.n))
     fit, keep = poisson.copy(), np.ones(len(u), bool)
     ends, shares = (left, left + 1), (1 - right_share, right_share)
     for iteration in range(200):

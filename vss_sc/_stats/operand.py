@@ -78,9 +78,8 @@ def part_sums(part: Split, batch: Array, right: Array) -> tuple[dict[int, Array]
         else:
             _sparse_sums(block.data, block.indices, block.indptr, member, total)
         if right.shape[1]:
-            total[:, 1] += 2 * np.einsum(
-                "jk,jk->j", products.transposed_times(block, part.left * member[:, None]), right
-            )
+            cross = products.transposed_times(block, part.left * member[:, None])
+            total[:, 1] += 2 * np.einsum("jk,jk->j", cross, right)
     return sums, [(block.rows, part.left)]
 
 

@@ -44,21 +44,18 @@ def pca(operand: Operand, n_comps: int, rng: np.random.Generator, tolerance: flo
             raise MissingValuesError(missing)
         centred = Centred(operand, moments.mean[0])
         if n_columns <= n_rows:
-            multiply = multiply or (lambda v: centred.transposed_times(centred.times(v)))
-            loadings = lanczos.leading(multiply, n_columns, n_comps, rng, tolerance)
+            loadings = lanczos.leading(multiply or centred.between_columns, n_columns, n_comps, rng, tolerance)
         else:  # the basis is kept on the shorter side
-            vectors = lanczos.leading(
-                lambda u: centred.times(centred.transposed_times(u)), n_rows, n_comps, rng, tolerance
-            )
+            vectors = lanczos.leading(centred.between_rows, n_rows, n_comps, rng, tolerance)
             loadings = centred.transposed_times(vectors)
             loadings /= np.maximum(np.sqrt(np.einsum("jk,jk->k", loadings, loadings, dtype=np.float64)), 1e-30)
         loadings *= np.where(loadings.max(axis=0) < -loadings.min(axis=0), np.float32(-1), np.float32(1))
         scores = centred.times(loadings)
     variance = np.einsum("ik,ik->k", scores, scores, dtype=np.float64) / (n_rows - 1)
     order = np.argsort(-variance, kind="stable")
-    return Components(
-        scores.take(order, 1), loadings.take(order, 1), moments.mean[0], variance[order], float(moments.variance.sum())
-    )
+    moved = np.flatnonzero(order != np.arange(n_comps))  # near ties only, so the scores need no copy
+    scores[:, moved] = scores[:, order[moved]]
+    return Components(scores, loadings.take(order, 1), moments.mean[0], variance[order], float(moments.variance.sum()))
 
 
 class Centred:
@@ -71,9 +68,8 @@ class Centred:
         def centre(part: Split) -> Split:
             if part.sparse.indices is not None:
                 return part._replace(left=np.column_stack([part.left, np.ones(len(part.left))]).astype(np.float32))
-            values = np.subtract(
-                part.sparse.dense(), mean, out=np.empty(part.sparse.shape, np.float32), casting="same_kind"
-            )
+            values = np.empty(part.sparse.shape, np.float32)
+            np.subtract(part.sparse.dense(), mean, out=values, casting="same_kind")
             return Split(replace(part.sparse, data=values.ravel()), np.zeros((len(values), 1), np.float32))
 
         self.operand = operand.changed(centre)
@@ -97,6 +93,14 @@ class Centred:
 
         product, low_rank = self.operand.reduce(multiply, 64 * len(self.right))
         return np.asarray(product + self.right @ low_rank)
+
+    def between_columns(self, thin: Array) -> Array:
+        """The product with XᵀX."""
+        return self.transposed_times(self.times(thin))
+
+    def between_rows(self, thin: Array) -> Array:
+        """The product with XXᵀ."""
+        return self.times(self.transposed_times(thin))
 
 
 def _through_gram(operand: Operand) -> tuple[Moments, Callable[[Array], Array]]:

@@ -94,7 +94,7 @@ def _scatter(data: Array, indices: Array, indptr: Array, thin: Array, out: Array
 @kernel
 def _half_gram(data: Array, indices: Array, indptr: Array, out: Array) -> None:
     """Pair each entry with those after it in its row. Going by column keeps one row of ``out`` in the cache."""
-    band = 1024
+    band = 2048
     for first in range(0, len(indptr) - 1, band):
         last = min(first + band, len(indptr) - 1)
         place = np.zeros(len(out) + 1, np.int64)

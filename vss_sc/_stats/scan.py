@@ -67,7 +67,8 @@ def scan(
         summary: dict[str, Any] = {"rows": [(block.rows, sums)], "range": [(block.rows, smallest, largest)]}
         if block.shape[1] == n_columns and sums[:, 1].any():  # normalized rows may come after raw ones
             summary["suspects"] = _rows(block, np.flatnonzero(sums[:, 1]))
-        if block.rows.start == 0 and (block.columns.start == 0 or n_columns <= _LONGEST_EXAMPLE):
+        is_first = block.rows.start == 0 and (block.columns.start == 0 or n_columns <= _LONGEST_EXAMPLE)
+        if is_first and (groups is None or (groups and sums[:, 1].any())):  # long tracks only if they are in doubt
             summary["examples"] = _rows(block, np.arange(block.shape[0]))
         if groups is not None:
             summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
@@ -88,7 +89,7 @@ def scan(
         fractional > 0,
         missing > 0,
         float(np.fmin.reduce([low for _, low, _ in summary["range"]])),
-        _joined(summary.get("suspects", summary["examples"])),
+        _joined(summary.get("suspects", summary.get("examples", {}))),
         np.hstack(summary.get("sketch", [np.empty((n_rows, 0))])),
         *columns[:3],
     )

@@ -57,10 +57,8 @@ class Streamed:
         else:
 
             def window(rows: Array, columns: slice | Array) -> Array:
-                values = self.data.matrix.window(rows, columns)
-                return np.array(
-                    [stabilizer.block(Block.of(own[None], row)).data for row, own in zip(rows, values, strict=True)]
-                )
+                parts = zip(rows, self.data.matrix.window(rows, columns), strict=True)
+                return np.array([stabilizer.block(Block.of(values[None], row)).data for row, values in parts])
 
         write_all(paths, groups, window, self.bins, self.sizes, format, forkable=True)
 

@@ -127,9 +127,8 @@ def apply(
     with streamed(files, output, reading) as source:
         paths, groups = source.destinations(output, format, average, force=force)
         unnamed = curve is None and len(state.groups) == 1 and set(source.data.obs["experiment"]) == {"experiment"}
-        stabilizer = bind(
-            state, source.data, experiment=state.groups[0] if unnamed else curve, size_factors=size_factors
-        )
+        curve = state.groups[0] if unnamed else curve
+        stabilizer = bind(state, source.data, experiment=curve, size_factors=size_factors)
         source.write(stabilizer, paths, groups, format)
     click.echo(f"Wrote {len(paths)} tracks to {output}.")
 

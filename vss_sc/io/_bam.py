@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from ._intervals import Intervals, by_chrom
 
 _PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST = 0x1, 0x2, 0x4, 0x10, 0x40
 _SECONDARY, _FAILED, _DUPLICATE, _SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
-_BATCH, _HANDFUL = 2**17, 2**10  # the objects of a handful of reads stay in the cache
+_BATCH, _HANDFUL = 2**17, 256  # so few reads at a time do not set off the garbage collector
 
 
 @contextmanager
@@ -63,25 +65,27 @@ def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[In
 
 def _batches(reads: Iterator[Any], *, with_quality: bool) -> Iterator[Array]:
     """Rows of flag, quality, chromosome, start and length: of each read, or of its pair's fragment."""
-    handfuls = (_fields(some, with_quality) for some in iter(lambda: list(islice(reads, _HANDFUL)), []))
+    handfuls = map(partial(_fields, with_quality=with_quality), iter(lambda: list(islice(reads, _HANDFUL)), []))
     while parts := list(islice(handfuls, _BATCH // _HANDFUL)):
         yield np.hstack(parts)
 
 
-def _fields(reads: list[Any], with_quality: bool) -> Array:
+def _fields(reads: list[Any], *, with_quality: bool) -> Array:
     """Each attribute costs a call for each read, so only those that are needed are asked for."""
     fields = np.zeros((5, len(reads)), np.int64)
     flag, quality, code, start, length = fields
-    flag[:] = [read.flag for read in reads]
-    code[:] = [read.reference_id for read in reads]
-    start[:] = [read.reference_start for read in reads]
+    flag[:], code[:], start[:] = (_each(name, reads) for name in ("flag", "reference_id", "reference_start"))
     if with_quality:
-        quality[:] = [read.mapping_quality for read in reads]
-    if not (paired := flag & _PAIRED > 0).all():
-        length[:] = [read.reference_length or 0 for read in reads]
-    first = np.flatnonzero(paired & (flag & _FIRST > 0))
-    mates = [reads[i] for i in first.tolist()]
-    start[first] = np.minimum(start[first], [read.next_reference_start for read in mates])
-    # Aligners disagree on the length's sign when mates start together.
-    length[first] = [abs(read.template_length) for read in mates]
+        quality[:] = _each("mapping_quality", reads)
+    if not (paired := flag & _PAIRED).all():
+        length[:] = np.fromiter([read.reference_length or 0 for read in reads], np.int64)
+    if paired.any():
+        first = np.flatnonzero(paired * (flag & _FIRST))
+        mates = [reads[i] for i in first.tolist()]
+        start[first] = np.minimum(start[first], _each("next_reference_start", mates))
+        length[first] = np.abs(_each("template_length", mates))  # its sign is in doubt when mates start together
     return fields
+
+
+def _each(attribute: str, reads: list[Any]) -> Array:
+    return np.fromiter(map(attrgetter(attribute), reads), np.int64, len(reads))

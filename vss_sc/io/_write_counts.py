@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import anndata
 import numpy as np
 from anndata import AnnData
 from anndata.experimental import write_dispatched
+from scipy import sparse
 
 from .. import get
 from .._atomic import replacing
@@ -19,6 +21,8 @@ from .._input import RESULT_COLUMNS
 from .._log import progress
 from ._read_counts import is_zarr, lazy_matrix
 from ._stream import PathLike
+
+_STORED_CHUNK = 2**20
 
 
 def write_counts(adata: AnnData, path: Path) -> None:
@@ -37,20 +41,46 @@ def write_counts(adata: AnnData, path: Path) -> None:
 
 
 def _write(group: Any, name: str, element: Any) -> None:
-    """As anndata's ``write_elem``, but the next chunks of a lazy CSR matrix are computed while one is written."""
+    """As anndata's ``write_elem``, with a quicker way for CSR matrices."""
 
     def write(write_element: Any, store: Any, key: str, value: Any, *, iospec: Any, dataset_kwargs: Any) -> None:
-        if iospec.encoding_type != "csr_matrix" or not hasattr(value, "dask") or value.numblocks[1] > 1:
+        is_lazy = hasattr(value, "dask")
+        if iospec.encoding_type != "csr_matrix" or (is_lazy and value.numblocks[1] > 1):
             write_element(store, key, value, dataset_kwargs=dataset_kwargs)
-            return
-        chunks = in_threads(lambda chunk: chunk.compute(), value.to_delayed()[:, 0])
-        anndata.io.write_elem(store, key, next(chunks), dataset_kwargs={"indptr_dtype": "int64", "chunks": (2**20,)})
-        written = anndata.io.sparse_dataset(store[key])
-        for chunk in progress(chunks, "writing", value.numblocks[0] - 1):
-            written.append(chunk)
+        elif is_lazy:  # the next chunks are computed while one is written
+            chunks = in_threads(lambda chunk: chunk.compute(), value.to_delayed()[:, 0])
+            _write_rows(store, key, value, progress(chunks, "writing", value.numblocks[0]))
+        else:
+            _write_rows(store, key, value, [value])
 
     with writable_strings():
         write_dispatched(group, name, element, write)
+
+
+def _write_rows(store: Any, key: str, matrix: Any, chunks: Iterable[Any]) -> None:
+    import zarr
+
+    empty = sparse.csr_matrix((0, matrix.shape[1]), dtype=matrix.dtype)
+    anndata.io.write_elem(store, key, empty, dataset_kwargs={"indptr_dtype": "int64", "chunks": (_STORED_CHUNK,)})
+    if isinstance(group := store[key], zarr.Group):
+        # A row has few distinct values. Unshuffled, LZ4 finds those repeats, at twice the speed of zarr's default.
+        for name, shuffle in (("data", False), ("indices", True)):
+            codec = _lz4(group.metadata.zarr_format, shuffle=shuffle)
+            dtype = group[name].dtype  # type: ignore[union-attr]
+            group.create_array(name, shape=0, dtype=dtype, chunks=(_STORED_CHUNK,), compressors=codec, overwrite=True)
+    with zarr.config.set({"array.write_empty_chunks": True}):  # or each is first searched for a non-zero
+        written = anndata.io.sparse_dataset(group)
+        for chunk in chunks:
+            written.append(chunk)
+
+
+def _lz4(zarr_format: int, *, shuffle: bool) -> Any:
+    from numcodecs import Blosc
+    from zarr.codecs import BloscCodec
+
+    if zarr_format == 2:
+        return Blosc("lz4", 5, int(shuffle))
+    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle" if shuffle else "noshuffle")
 
 
 def _consolidate(path: Path) -> None:

@@ -75,9 +75,8 @@ def mean_sd(
     if isinstance(key, str) and "table" in adata.uns.get(key, {}):
         return finish(draw_compared_mean_sd(comparison_of(adata, key, "cells"), ax), show)
     tables = {name: metrics.mean_sd(adata, name) for name in ([key] if isinstance(key, str) else key)}
-    return finish(
-        _draw_mean_sd({name: (t["mean"].to_numpy(), t["sd"].to_numpy()) for name, t in tables.items()}, ax), show
-    )
+    moments = {name: (table["mean"].to_numpy(), table["sd"].to_numpy()) for name, table in tables.items()}
+    return finish(_draw_mean_sd(moments, ax), show)
 
 
 def draw_compared_mean_sd(record: dict[str, Any], ax: Axes | Sequence[Axes] | None = None) -> list[Axes]:
