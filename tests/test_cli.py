@@ -1,5 +1,6 @@
 import gzip
 import re
+from pathlib import Path
 
 import anndata as ad
 import h5py
@@ -7,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import zarr
 from click.testing import CliRunner
 from helpers import dense, layer, quietly, write
+from scipy import sparse
 
 import vss_sc as vs
 from vss_sc.cli import cli
+from vss_sc.io import _elements, _read_counts
 
 pytestmark = pytest.mark.filterwarnings("default::UserWarning")
 
@@ -107,7 +111,22 @@ def test_counts_between_formats(run, cells, source, output, memory):
     np.testing.assert_array_equal(dense(result.layers["vss"]), expected)
     np.testing.assert_array_equal(dense(result.X), dense(cells.X))
     assert vs.get.model(result) == vs.load_model("m.json")
+    for x in (result.X, result.layers["vss"]):
+        assert x.indices.dtype == x.indptr.dtype  # or SciPy fails on it
+    assert output.endswith("zarr") or Path(output).stat().st_size < 2e6
     run(f"counts {source} -o {output} --model m.json --force")
+
+
+@pytest.mark.parametrize("output", ["b.h5ad", "b.zarr"])
+def test_a_matrix_that_outgrows_32_bits_is_written_with_64(run, cells, output, monkeypatch):
+    cells.X = sparse.vstack([cells.X[:20] > 3, cells.X[20:]], "csr", np.int32)
+    cells.write_h5ad("a.h5ad")
+    monkeypatch.setattr(_elements, "_MOST_FOR_INT32", cells.X.nnz - 1)
+    monkeypatch.setattr(_read_counts, "_VALUES_A_CHUNK", 4000)
+    run(f"counts a.h5ad -o {output} --out-of-core")
+    stored = (zarr.open_group(output) if output.endswith("zarr") else h5py.File(output))["layers/vss"]
+    assert stored["indices"].dtype == stored["indptr"].dtype == np.int64
+    np.testing.assert_array_equal(dense(ad.io.read_elem(stored)), layer(cells))
 
 
 @pytest.mark.parametrize(
@@ -130,8 +149,6 @@ def test_counts_from_a_10x_folder(run, cells, tmp_path, pattern, features, colum
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
 def test_a_layer_is_added_to_a_store_and_replaced_only_by_force(run, cells, zarr_format):
-    import zarr
-
     with quietly():
         ad.io.write_elem(zarr.open_group("a.zarr", mode="w", zarr_format=zarr_format), "/", cells)
         zarr.consolidate_metadata("a.zarr")

@@ -100,9 +100,10 @@ def test_reads_are_extended_from_their_five_prime_end(tmp_path):
 def test_bedpe_pairs_are_one_fragment(tmp_path):
     pairs = "chr1 10 40 chr1 250 280 p 0 + -\nchr1 10 40 chr2 5 9 q 0 + -\n. -1 -1 chr1 5 9 r 0 . +\n"
     pairs += "chr1 10 40 chr1 90000 90030 s 0 + -\n"
-    for text in (pairs, "chr1\t10\t280\n"):
-        tracks = read_tracks(write(tmp_path, "a.bedpe", text), bin_size=100, fragment_length=50)
-        assert tracks.X[0].tolist() == [0, 1, 0]
+    with pytest.warns(UserWarning, match="2 pairs have mates over 10,000 bp apart"):
+        of_mates = read_tracks(write(tmp_path, "a.bedpe", pairs), bin_size=100, fragment_length=50)
+    of_macs = read_tracks(write(tmp_path, "a.bedpe", "chr1\t10\t280\n"), bin_size=100, fragment_length=50)
+    assert of_mates.X[0].tolist() == of_macs.X[0].tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("strand", ["", "\t+"])
@@ -339,7 +340,8 @@ def test_count_tables(tmp_path):
         (",Geneid,Chr,Start,End,Strand,Length,a,b", "0,p,chr1,1,100,+,100,3,4"),
         ("Geneid,Chr,Start,End,Length,a,b", "p,chr1,1,100,100,3,4"),
         ("Geneid,Chr,Start,End,Strand,Length,gene_name,a,b", "p,chr1,1,100,+,100,CD4,3,4"),
-        ("Geneid,Chr,Start,End,Strand,Length,tier,a.bam,b.bam", "p,chr1,1,100,+,100,2,3,4"),
+        ('# "--extraAttributes" "tier"\nGeneid,Chr,Start,End,Strand,Length,tier,a,b.bam', "p,chr1,1,100,+,100,2,3,4"),
+        ("a,b,Length,Strand,End,Start,Chr,Geneid,note", "3,4,100,+,100,1,chr1,p,checked"),
         ("peak,chr,start,end,a,b", "p,chr1,0,100,3,4"),
     ],
 )
@@ -353,6 +355,7 @@ def test_annotation_is_never_taken_for_a_sample(tmp_path, header, row):
     ("text", "message"),
     [
         ("chr;start;end;width;a\nchr1;0;9;9;3\n", "'width', which may not be counts"),
+        ("chr;start;end;a;b;all\nchr1;0;9;3;4;7\n", "'all' .* is the sum"),
         ("X;chr;start;end;a\n1;chr1;0;9;3\n", "'X', which may not be counts"),
         ("Geneid;Chr;Start;End;Strand;Length;a;b\np;chr1;1;9;+;9;2,5;3\n", "'2,5' in row 1"),
     ],

@@ -1,5 +1,7 @@
 """With a result in X, the counts are neither lost nor stabilized twice."""
 
+from functools import partial
+
 import anndata as ad
 import numpy as np
 import pytest
@@ -48,8 +50,9 @@ def test_fractional_counts_in_x_are_kept_but_normalized_ones_are_not(cells):
     cells.X = cells.layers["raw"] * np.random.default_rng(0).uniform(0.9, 1, cells.shape)
     with pytest.raises(ValueError, match="no layer holds"):
         vs.pp.vss(cells, layer="raw", set_x=True)
-    sc.pp.normalize_total(cells)
-    np.testing.assert_array_equal(stabilized(cells, layer="raw", set_x=True).X, layer(cells, layer="raw"))
+    for step in (sc.pp.normalize_total, sc.pp.log1p, partial(sc.pp.scale, zero_center=False)):
+        step(cells)
+        np.testing.assert_array_equal(stabilized(cells, layer="raw", set_x=True).X, layer(cells, layer="raw"))
 
 
 @pytest.mark.parametrize("then", ["another method", "the layer is deleted", "concat"])
@@ -83,7 +86,7 @@ def test_the_counts_of_a_view_are_its_own(cells, kind, rows):
     cells.X = kind(counts.astype(np.float32))
     view = cells[rows]
     vs.pp.vss(view, set_x=True)
-    sc.pp.log1p(view, layer="counts")
+    sc.pp.log1p(view.layers["counts"])  # in place
     np.testing.assert_allclose(dense(view.layers["counts"]), np.log1p(counts[rows]), rtol=1e-6)
     np.testing.assert_array_equal(dense(cells.X), counts)
     np.testing.assert_array_equal(dense(view.X), dense(view.layers["vss"]))

@@ -5,11 +5,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ._blocks import Matrix
 from ._data import Data
 from ._design import Design
 from ._log import listing, warn
-from ._stats.evidence import first_rows
 from ._stats.scan import Scan
 from ._types import Array
 
@@ -25,13 +23,6 @@ def check_values(data: Data, found: Scan, *, are_counts: bool) -> None:
         )
     if found.fractional.any() and (evidence := _normalization(found.examples, are_counts=are_counts)):
         raise ValueError(f"{data.place} holds {evidence}, but counts are needed. {data.advice()}")
-
-
-def is_normalized(matrix: Matrix) -> bool:
-    """Whether the first rows show that a matrix holds scaled or normalized values."""
-    values = first_rows(matrix).astype(np.float64)
-    rows = [row[row > 0] for row in values if (row > 0).any()]
-    return bool((values < 0).any() or _normalization(rows, are_counts=True))
 
 
 def _normalization(rows: list[Array], *, are_counts: bool) -> str | None:

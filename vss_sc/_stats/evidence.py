@@ -37,3 +37,13 @@ def is_transform_of(matrix: Matrix, counts: Matrix) -> bool:
             return False
     ratio = values[y > 0] / y[y > 0]
     return bool(len(ratio) and np.ptp(ratio) > 1e-5 * ratio.max())
+
+
+def may_be_counts(matrix: Matrix, counts: Matrix) -> bool:
+    """Whether values are largely integers, as alevin's are; or ``counts`` with some taken away, as SoupX's are."""
+    values, y = first_rows(matrix), first_rows(counts)
+    if (values < 0).any():
+        return False
+    if (values % 1 == 0)[values > 0].sum() >= (values > 0).sum() / 3:
+        return True
+    return bool(not (values > y).any() and np.nansum(values) > np.nansum(y) / 2 and not is_transform_of(matrix, counts))

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._log import warn
 from .._types import Array
-from ._intervals import Intervals, by_chrom
+from ._intervals import Intervals, by_chrom, report_dropped_pairs
 
 _PAIRED, _PROPER, _UNMAPPED, _REVERSE, _FIRST = 0x1, 0x2, 0x4, 0x10, 0x40
 _SECONDARY, _FAILED, _DUPLICATE, _SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
@@ -56,11 +55,7 @@ def read_bam(path: Path, min_mapq: int, *, keep_duplicates: bool) -> Iterator[In
             n_improper += (~keep & (quality >= min_mapq) & (flag & (unwanted | _FIRST) == _FIRST)).sum()
             direction = np.where(paired, 0, np.where(flag & _REVERSE, -1, 1)).astype(np.int8)
             yield from by_chrom(bam.references, code[keep], start[keep], (start + length)[keep], direction[keep])
-    if n_improper > n_kept / 4:
-        warn(
-            f"{path}: {n_improper:,} pairs are not marked as proper, or have no length, and were dropped, leaving "
-            f"{n_kept:,}. Check the alignment."
-        )
+    report_dropped_pairs(path, n_improper, n_kept, "are not marked as proper, or have no length,")
 
 
 def _batches(reads: Iterator[Any], *, with_quality: bool) -> Iterator[Array]:

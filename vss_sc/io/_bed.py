@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._blocks import in_threads
 from .._types import Array
-from ._intervals import Intervals, by_chrom
+from ._intervals import Intervals, by_chrom, report_dropped_pairs
 from ._stream import chunks
 
 _REMARK = re.compile(rb"^(?:#|track[ \t]|browser[ \t]).*\n|^[ \t,;]+\n", re.MULTILINE)
@@ -171,6 +171,7 @@ def read_bedpe(path: Path) -> Iterator[Intervals]:
     """Fragments: from bedtools' pairs of mates, or from MACS's three columns."""
     import pyarrow as pa
 
+    n_kept = n_dropped = 0
     for table in tables(path, {3: "label", 4: "text", 5: "text"}):
         keep = None
         if 5 in table and table[5][0].as_py().lstrip("-").isdigit():
@@ -183,4 +184,6 @@ def read_bedpe(path: Path) -> Iterator[Intervals]:
             table[1] = pa.array(np.minimum(table[1].to_numpy(), start))
             table[2] = pa.array(np.maximum(table[2].to_numpy(), end))
             keep &= table[2].to_numpy() - table[1].to_numpy() <= _LONGEST_PAIR
+            n_kept, n_dropped = n_kept + keep.sum(), n_dropped + (mapped & ~keep).sum()
         yield from intervals_of(path, table, np.zeros(len(table[0]), np.int8), keep)
+    report_dropped_pairs(path, n_dropped, n_kept, f"have mates over {_LONGEST_PAIR:,} bp apart")

@@ -1,7 +1,7 @@
 """Counts that featureCounts or deepTools made already."""
 
+import re
 from collections.abc import Mapping
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ from .._data import DESIGN_SLOT
 from .._grouping import unique_names
 from .._log import listing
 from ._sheet import RECORDED, Experiments, experiments_for
-from ._stream import stem_of
+from ._stream import chunks, decoded, stem_of
 from ._tables import UNNAMED, find_header, numbers, plain_name, read_table
 from ._track_file import SUFFIXES
 
 _PLACE = ("chr", "start", "end")
 _OF_FEATURECOUNTS = ("Geneid", "Strand", "Length")
-_NOT_SAMPLES = {"level", "score", "width", "length", "strand", "gc", "total", "sum", "mean"}
+_NOT_SAMPLES = {"level", "score", "width", "length", "strand"}
+_EXTRA_ATTRIBUTES = re.compile(r'--extraAttributes"? "?([^"\s]+)')  # in the command that heads the file
 
 
 def is_count_table(path: Path) -> bool:
@@ -39,6 +40,8 @@ def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, ob
         raise ValueError(f"{path} has a row without its {listing(annotation)}, such as a total. Remove that row.")
     samples = _samples(table, [*_PLACE, *(_OF_FEATURECOUNTS if by_feature else ())], path)
     values = np.array([numbers(table, name, path) for name in samples])
+    if len(values) > 2 and values[-1].any() and np.array_equal(values[-1], values[:-1].sum(axis=0)):
+        raise ValueError(f"The column {samples[-1]!r} of {path} is the sum of the others, not a sample. Remove it.")
     if by_feature and table["chr"].str.contains(";").any():  # genes of several exons have no one interval
         var = pd.DataFrame(index=pd.Index(table["Geneid"].to_numpy()))
     else:
@@ -54,21 +57,18 @@ def read_count_table(path: Path, experiment: Experiments, where: Mapping[str, ob
 
 
 def _samples(table: pd.DataFrame, annotation: list[str], path: Path) -> list[str]:
-    """The columns of counts: those after the annotation, and after any words that ``--extraAttributes`` added."""
-    columns = list(table.columns)
-    after = columns[max(columns.index(name) for name in annotation if name in columns) + 1 :]
-    alignments = [i for i, name in enumerate(after) if name.lower().endswith((".bam", ".sam"))]
-    if "Geneid" in annotation and len(alignments) > 1 and len(alignments) == len(after) - alignments[0]:
-        return after[alignments[0] :]
-    samples = list(dropwhile(lambda name: _holds_words(table[name]), after))
-    if not samples:
-        raise ValueError(f"{path} has no columns of counts after its coordinates. Check the file.")
-    before = [name for name in columns if name not in (*annotation, *after) and not name.startswith(UNNAMED)]
-    doubtful = [name for name in before if not _holds_words(table[name])]
-    if doubtful := doubtful + [name for name in samples if plain_name(name) in _NOT_SAMPLES]:
+    """The columns of counts: not row numbers, nor remarks, nor what featureCounts' ``--extraAttributes`` added."""
+    attributes = _EXTRA_ATTRIBUTES.search(decoded(next(chunks(path)).partition(b"\n")[0], path))
+    known = [*annotation, *(attributes[1].split(",") if attributes else ())]
+    others = [name for name in table.columns if name not in known and not name.startswith(UNNAMED)]
+    if not (samples := [name for name in others if not _holds_words(table[name])]):
+        raise ValueError(f"{path} has no columns of counts. Check the file.")
+    before = [name for name in table.columns[: list(table.columns).index("chr")] if name in samples]
+    doubtful = [name for name in samples if plain_name(name) in _NOT_SAMPLES]
+    if doubtful := doubtful or (before if before != samples else []):
         raise ValueError(
             f"{path} has numbers under {listing(doubtful)}, which may not be counts. Remove such columns, or give "
-            "them a sample's name and put them last."
+            "them a sample's name and put them beside the other samples."
         )
     return samples
 
@@ -76,4 +76,5 @@ def _samples(table: pd.DataFrame, annotation: list[str], path: Path) -> list[str
 def _holds_words(column: "pd.Series[Any]") -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
-    return not column.dropna().head(1000).str.fullmatch(r"(?i)-?\d[\d.,' e+-]*|nan?").mean() > 0.5
+    is_number = column.dropna().head(1000).str.fullmatch(r"(?i)-?\d[\d.,' e+-]*|nan?")
+    return bool(column.eq("NA").all()) or not is_number.mean() > 0.5

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._log import warn
 from .._stats.runs import runs
 from .._types import Array
 
@@ -32,6 +33,12 @@ class Intervals(NamedTuple):
     def where(self, keep: Array) -> "Intervals":
         """Some of the intervals."""
         return self if keep.all() else Intervals(self.chrom, self.start[keep], self.end[keep], self.value[keep])
+
+
+def report_dropped_pairs(path: Path, n_dropped: int, n_kept: int, reason: str) -> None:
+    """Warn if over a fifth of a file's pairs were no fragments."""
+    if n_dropped > n_kept / 4:
+        warn(f"{path}: {n_dropped:,} pairs {reason} and were dropped, leaving {n_kept:,}. Check the alignment.")
 
 
 def by_chrom(chroms: Any, code: Array, start: Array, end: Array, value: Array) -> Iterator[Intervals]:

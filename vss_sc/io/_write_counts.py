@@ -2,7 +2,6 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,19 +9,14 @@ from typing import Any
 import anndata
 import numpy as np
 from anndata import AnnData
-from anndata.experimental import write_dispatched
-from scipy import sparse
 
 from .. import get
 from .._atomic import replacing
-from .._blocks import in_threads
-from .._compat import writable_strings, zarr_format
+from .._compat import zarr_format
 from .._input import RESULT_COLUMNS
-from .._log import progress
+from ._elements import write_element
 from ._read_counts import is_zarr, lazy_matrix
 from ._stream import PathLike
-
-_STORED_CHUNK = 2**20
 
 
 def write_counts(adata: AnnData, path: Path) -> None:
@@ -33,54 +27,11 @@ def write_counts(adata: AnnData, path: Path) -> None:
     adata.strings_to_categoricals()
     with replacing(path) as draft:
         if path.suffix.lower() == ".zarr":
-            _write(zarr.open_group(draft, mode="w", zarr_format=zarr_format()), "/", adata)
+            write_element(zarr.open_group(draft, mode="w", zarr_format=zarr_format()), "/", adata)
             _consolidate(draft)
         else:
             with h5py.File(draft, "w") as file:
-                _write(file, "/", adata)
-
-
-def _write(group: Any, name: str, element: Any) -> None:
-    """As anndata's ``write_elem``, with a quicker way for CSR matrices."""
-
-    def write(write_element: Any, store: Any, key: str, value: Any, *, iospec: Any, dataset_kwargs: Any) -> None:
-        is_lazy = hasattr(value, "dask")
-        if iospec.encoding_type != "csr_matrix" or (is_lazy and value.numblocks[1] > 1):
-            write_element(store, key, value, dataset_kwargs=dataset_kwargs)
-        elif is_lazy:  # the next chunks are computed while one is written
-            chunks = in_threads(lambda chunk: chunk.compute(), value.to_delayed()[:, 0])
-            _write_rows(store, key, value, progress(chunks, "writing", value.numblocks[0]))
-        else:
-            _write_rows(store, key, value, [value])
-
-    with writable_strings():
-        write_dispatched(group, name, element, write)
-
-
-def _write_rows(store: Any, key: str, matrix: Any, chunks: Iterable[Any]) -> None:
-    import zarr
-
-    empty = sparse.csr_matrix((0, matrix.shape[1]), dtype=matrix.dtype)
-    anndata.io.write_elem(store, key, empty, dataset_kwargs={"indptr_dtype": "int64", "chunks": (_STORED_CHUNK,)})
-    if isinstance(group := store[key], zarr.Group):
-        # A row has few distinct values. Unshuffled, LZ4 finds those repeats, at twice the speed of zarr's default.
-        for name, shuffle in (("data", False), ("indices", True)):
-            codec = _lz4(group.metadata.zarr_format, shuffle=shuffle)
-            dtype = group[name].dtype  # type: ignore[union-attr]
-            group.create_array(name, shape=0, dtype=dtype, chunks=(_STORED_CHUNK,), compressors=codec, overwrite=True)
-    with zarr.config.set({"array.write_empty_chunks": True}):  # or each is first searched for a non-zero
-        written = anndata.io.sparse_dataset(group)
-        for chunk in chunks:
-            written.append(chunk)
-
-
-def _lz4(zarr_format: int, *, shuffle: bool) -> Any:
-    from numcodecs import Blosc
-    from zarr.codecs import BloscCodec
-
-    if zarr_format == 2:
-        return Blosc("lz4", 5, int(shuffle))
-    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle" if shuffle else "noshuffle")
+                write_element(file, "/", adata)
 
 
 def _consolidate(path: Path) -> None:
@@ -112,7 +63,9 @@ def add_to_zarr(adata: AnnData, path: PathLike, *, key: str = "vss") -> None:
         for axis, names in ours.items():
             slot = getattr(adata, axis)
             present = {name: slot[name] for name in names if name in slot}
-            _write(draft, axis, {name: present[name].values for name in present} if axis in RESULT_COLUMNS else present)
+            write_element(
+                draft, axis, {name: present[name].values for name in present} if axis in RESULT_COLUMNS else present
+            )
         try:
             _move_in(store, path, Path(folder), ours)
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _checks, _record, _slots
+from .. import _record, _slots
 from .._apply import Stabilizer
 from .._blocks import as_matrix
 from .._compat import layer_names, make_actual
@@ -16,7 +16,7 @@ from .._data import Data
 from .._input import COUNTS_LAYER, RESULT_COLUMNS, matrix_of
 from .._log import info, warn
 from .._model import Model
-from .._stats.evidence import are_alike, is_transform_of, is_whole
+from .._stats.evidence import are_alike, may_be_counts
 from .._types import Array
 
 
@@ -49,11 +49,12 @@ def _check_x(adata: AnnData, data: Data) -> None:
                 f"layer={COUNTS_LAYER!r}."
             )
         return
-    x, layers = matrix_of(adata, None), [matrix_of(adata, name) for name in layer_names(adata)]
-    if not is_whole(x) and (_checks.is_normalized(x) or any(is_transform_of(x, layer) for layer in layers)):
-        return
-    if not any(map(x.equals, layers)):
-        raise ValueError("set_x=True would overwrite the counts in X, which no layer holds. Keep them in one first.")
+    x, layers = matrix_of(adata, None), (matrix_of(adata, name) for name in layer_names(adata))
+    if may_be_counts(x, data.matrix) and not any(map(x.equals, layers)):
+        raise ValueError(
+            "set_x=True would overwrite the counts in X, which no layer holds. Keep them in one first, or set "
+            "adata.X = None."
+        )
 
 
 def store(

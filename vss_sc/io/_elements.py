@@ -1,0 +1,72 @@
+"""Elements of an AnnData, written to an open h5ad file or zarr store."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import anndata
+import numpy as np
+from anndata.experimental import write_dispatched
+from scipy import sparse
+
+from .._blocks import in_threads
+from .._compat import writable_strings
+from .._log import progress
+
+_MOST_FOR_INT32 = 2**31 - 2
+
+
+def write_element(group: Any, name: str, element: Any) -> None:
+    """As anndata's ``write_elem``, with a quicker way for CSR matrices that are lazy or go to zarr."""
+    import zarr
+
+    def write(default: Any, store: Any, key: str, value: Any, *, iospec: Any, dataset_kwargs: Any) -> None:
+        is_ours = (
+            value.numblocks[1] == 1 if hasattr(value, "dask") and value.ndim == 2 else isinstance(store, zarr.Group)
+        )
+        if iospec.encoding_type != "csr_matrix" or not is_ours:
+            default(store, key, value, dataset_kwargs=dataset_kwargs)
+        elif not _write_csr(store, key, value, np.int32):
+            _write_csr(store, key, value, np.int64)
+
+    # Unless told, zarr searches each chunk for a non-zero before it writes it.
+    with writable_strings(), zarr.config.set({"array.write_empty_chunks": True}):
+        write_dispatched(group, name, element, write)
+
+
+def _write_csr(store: Any, key: str, matrix: Any, index_type: Any) -> bool:
+    """Write a matrix, or give up as soon as its first rows show that ``index_type`` will not do."""
+    chunks: Iterable[Any] = [matrix]
+    if hasattr(matrix, "dask"):  # the next chunks are computed while one is written
+        computed = in_threads(lambda chunk: chunk.compute(), matrix.to_delayed()[:, 0])
+        chunks = progress(computed, "writing", matrix.numblocks[0])
+    written, n_rows, n_stored = _empty_csr(store, key, matrix, index_type), 0, 0
+    for chunk in chunks:
+        n_rows, n_stored = n_rows + chunk.shape[0], n_stored + chunk.nnz
+        if index_type is np.int32 and n_stored * matrix.shape[0] > _MOST_FOR_INT32 * n_rows:
+            return False
+        written.append(chunk)
+    return True
+
+
+def _empty_csr(store: Any, key: str, like: Any, index_type: Any) -> Any:
+    """A stored matrix to append to. SciPy fails on one whose two arrays of indices differ in type."""
+    import zarr
+
+    empty = sparse.csr_matrix((0, like.shape[1]), dtype=like.dtype)
+    empty.indices, empty.indptr = empty.indices.astype(index_type), empty.indptr.astype(index_type)
+    anndata.io.write_elem(store, key, empty, dataset_kwargs={"chunks": (2**15,)})
+    if isinstance(group := store[key], zarr.Group):
+        # A row has few distinct values, and LZ4 finds those repeats quickly if the bytes are not shuffled.
+        for name, dtype, shuffle in (("data", like.dtype, False), ("indices", index_type, True)):
+            codec = _lz4(group.metadata.zarr_format, shuffle=shuffle)
+            group.create_array(name, shape=0, dtype=dtype, chunks=(2**20,), compressors=codec, overwrite=True)
+    return anndata.io.sparse_dataset(group)
+
+
+def _lz4(zarr_format: int, *, shuffle: bool) -> Any:
+    from numcodecs import Blosc
+    from zarr.codecs import BloscCodec
+
+    if zarr_format == 2:
+        return Blosc("lz4", 5, int(shuffle))
+    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle" if shuffle else "noshuffle")
