@@ -20,6 +20,7 @@ from helpers import arguments, chunked, dense, layer, quietly, stabilized, write
 from scipy import sparse
 
 import vss_sc as vs
+from vss_sc import _log
 from vss_sc._stats import operand
 from vss_sc.cli import cli
 
@@ -51,7 +52,8 @@ def counted(adata, rows, columns):
     ("method", "options", "n_reads"),
     [
         ("log1p", {}, 1),
-        ("nb_matched", {}, 2),
+        ("nb_matched", {}, 1),
+        ("nb_matched", {"size_factors": None}, 2),
         ("nb_asinh", {"dispersion": "shrunk"}, 2),
         ("deseq2", {}, 3),
         ("curve", {}, 2),
@@ -68,6 +70,14 @@ def test_how_often_the_data_is_read(cells, tracks, chunks, method, options, n_re
     reads.clear()
     lazy.layers["vss"].compute()
     assert set(reads.values()) == {1}
+
+
+def test_each_pass_clears_its_progress_bar(cells, capsys, monkeypatch):
+    monkeypatch.setattr(_log, "_PATIENCE", 0)
+    vs.pp.vss(counted(cells, 3, 1)[0], "deseq2")
+    shown = capsys.readouterr().err
+    assert shown.count("0/3") == 3
+    assert "\n" not in shown  # a bar goes on a new line while an earlier one is open
 
 
 def test_pca_of_chosen_features_reads_twice(cells, monkeypatch):

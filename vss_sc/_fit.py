@@ -57,6 +57,7 @@ def fit(
         per_base=per_base,
         total_of=None if per_base else learn,
         logs=kind in RATIOS,
+        summarizer=method.early_summarizer(data, mask_var) if kind == "total" else None,
     )
     track_groups = groups if are_tracks else {}
     signal = {group: signal_of(data.obs, rows, found.fractional) for group, rows in track_groups.items()}

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from ._block import Block
 from ._local import Compressed, Strided
-from ._matrix import Matrix, by_row, reduce_items
+from ._matrix import Matrix, Whole, by_row, reduce_items
 from ._threads import in_threads, single_threaded_blas
 
-__all__ = ["Block", "Matrix", "as_matrix", "by_row", "in_threads", "reduce_items", "single_threaded_blas"]
+__all__ = ["Block", "Matrix", "Whole", "as_matrix", "by_row", "in_threads", "reduce_items", "single_threaded_blas"]
 
 
 def as_matrix(x: Any) -> Matrix:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import dask
@@ -58,7 +59,7 @@ class Chunked(Matrix):
         n_chunks = len(level)
         while len(level) > 1:
             level = [dask.delayed(_add_all)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-        with _Bar(n_chunks):
+        with _bar(n_chunks):
             total: S = level[0].compute()
         return total
 
@@ -94,16 +95,18 @@ class Chunked(Matrix):
         return Chunked(da.concatenate(dense))
 
 
-class _Bar(Callback):  # type: ignore[misc]
+@contextmanager
+def _bar(n_chunks: int) -> Iterator[None]:
     """Advance a progress bar as local schedulers finish chunks. A cluster has its own dashboard."""
+    steps = (step for step in progress(range(n_chunks), "reading"))
 
-    def __init__(self, n_chunks: int) -> None:
-        super().__init__()
-        self.steps = iter(progress(range(n_chunks), "reading"))
-
-    def _posttask(self, key: Any, *_: Any) -> None:
+    def advance(key: Any, *_: Any) -> None:
         if _summarize.__name__ in str(key):
-            next(self.steps, None)
+            next(steps, None)
+
+    with closing(steps), Callback(posttask=advance):
+        next(steps, None)
+        yield
 
 
 def _shared(function: Callable[..., Any]) -> Any:

@@ -19,6 +19,7 @@ from .simd import add_scaled, aligned_zeros, load, store
 
 _EXACT_COUNTS, _EXACT_POOLED_COUNTS = 16, 1024  # integers below this are tallied one by one
 _POOLS = 8  # with only one, each addition to a tally would wait for the last
+_USUAL_OCTAVES = 6
 _LOWEST_OCTAVE = -12  # smaller fractions of a count are too slight to tally
 
 
@@ -34,40 +35,72 @@ class CountSummary(NamedTuple):
     squares: Array  # Σ(y/s)² of each column, if it was asked for
 
 
-def summarize_counts(
-    matrix: Matrix, size: Array, columns: Array, largest: float, *, fractional: bool, pooled: bool, squares: bool
-) -> CountSummary:
-    """Summarize some columns, in the order given, over the rows whose size factor is positive.
+class Sums(NamedTuple):
+    """What adds across blocks. The dicts are by octave, so a block need not know which ones the others have."""
+
+    cells: dict[int, Array]
+    counts: dict[int, Array]
+    tally: Array
+    moments: dict[int, Array]
+    squares: Array
+
+
+class CountSummarizer:
+    """Summarizes some of a matrix's columns, in the order given.
 
     The likelihood of one φ for all genes does not ask which gene had which count. A ``pooled`` summary serves only
-    that: it credits all counts to the tallies of the first few genes, which then stay in the cache.
+    that: it credits all counts to the tallies of the first gene, and leaves out empty columns.
     """
-    used = size > 0
-    octaves = np.unique(chebyshev.octave_of(size[used]))
-    n_exact = _EXACT_POOLED_COUNTS if pooled else _EXACT_COUNTS
-    lowest = _LOWEST_OCTAVE if fractional else int(math.log2(n_exact))
-    value_octaves = np.arange(lowest, math.frexp(largest)[1])
-    n = len(columns) + 1  # the spare slot takes all other columns, which saves the kernel a branch
-    n_tallies = min(n, _POOLS + 1) if pooled else n
-    slots = np.full((matrix.shape[1], 2), [n - 1, n_tallies - 1], np.uint32)
-    slots[columns] = np.arange(n - 1)[:, None] % [n - 1, n_tallies - 1]
 
-    def summarize(block: Block) -> tuple[Array, ...]:
-        s = size[block.rows]
-        octave = np.where(s > 0, np.searchsorted(octaves, chebyshev.octave_of(s)), -1)
-        weights = chebyshev.octave_weights(s)
+    def __init__(self, n_columns: int, columns: Array, *, pooled: bool, squares: bool = False) -> None:
+        self.columns, self.pooled, self.powers = columns, pooled, [2] if squares else []
+        self.n_exact = _EXACT_POOLED_COUNTS if pooled else _EXACT_COUNTS
+        self.n_tallies = (_POOLS if pooled else len(columns)) + 1
+        # A spare slot takes all other columns, which saves the kernel a branch.
+        spare = [len(columns), self.n_tallies - 1]
+        self.slots = np.full((n_columns, 2), spare, np.uint32)
+        self.slots[columns] = np.arange(len(columns))[:, None] % spare
+        self.n_bytes = 64 * _USUAL_OCTAVES * (len(columns) + self.n_tallies) + 8 * self.n_exact * self.n_tallies
+
+    def __call__(self, block: Block, size: Array, largest: float, fractional: bool) -> Sums:
+        """The sums over a block's rows whose ``size`` is positive. Its values must lie between 0 and ``largest``."""
+        octaves = np.unique(chebyshev.octave_of(size[size > 0]))
+        octave = np.where(size > 0, np.searchsorted(octaves, chebyshev.octave_of(size)), -1)
+        lowest = _LOWEST_OCTAVE if fractional else int(math.log2(self.n_exact))
         cells = np.zeros((len(octaves), ORDER))
-        counts = aligned_zeros((len(octaves), n, ORDER), np.float64)
-        tally = np.zeros((n_exact, n_tallies), np.int64)
-        moments = np.zeros((len(value_octaves), n_tallies, ORDER))
-        _spread(*block.nonzeros(), slots, octave, weights, lowest, cells, counts, tally, moments)
-        return cells, counts, tally, moments, scaled_powers(block, s, [2] if squares else [])
+        counts = aligned_zeros((len(octaves), len(self.columns) + 1, ORDER), np.float64)
+        tally = np.zeros((self.n_exact, self.n_tallies), np.int64)
+        moments = np.zeros((max(math.frexp(largest)[1] - lowest, 0), self.n_tallies, ORDER))
+        weights = chebyshev.octave_weights(size)
+        _spread(*block.nonzeros(), self.slots, octave, weights, lowest, cells, counts, tally, moments)
+        return Sums(
+            dict(zip(octaves.tolist(), cells, strict=True)),
+            dict(zip(octaves.tolist(), counts, strict=True)),
+            tally,
+            dict(enumerate(moments, lowest)),
+            scaled_powers(block, size, self.powers),
+        )
 
-    n_bytes = 64 * n * len(octaves) + n_tallies * (64 * len(value_octaves) + 8 * n_exact)
-    cells, counts, tally, frequency, sums = matrix.reduce(summarize, size=2 * n_bytes)
-    _to_weights(frequency, chebyshev.moments_to_weights(ORDER))
-    nodes = chebyshev.octave_nodes
-    return CountSummary(nodes(octaves), cells, counts, tally, nodes(value_octaves), frequency, sums[:, columns].ravel())
+    def finish(self, sums: Sums) -> CountSummary:
+        """The summary, from the sums over all blocks."""
+        (size, cells), (_, counts) = _stacked(sums.cells, ORDER), _stacked(sums.counts, len(self.columns) + 1, ORDER)
+        tally, (value, frequency) = sums.tally, _stacked(sums.moments, self.n_tallies, ORDER)
+        if self.pooled:
+            counts = counts.compress(np.append(counts[:, :-1].any(axis=(0, 2)), True), axis=1)
+            tally, frequency = (np.add.reduceat(pools, [0, _POOLS], axis=1) for pools in (tally, frequency))
+        _to_weights(frequency, chebyshev.moments_to_weights(ORDER))
+        return CountSummary(size, cells, counts, tally, value, frequency, sums.squares[:, self.columns].ravel())
+
+    def summarize(self, matrix: Matrix, size: Array, largest: float, fractional: bool) -> CountSummary:
+        """The summary, from a pass of its own."""
+        sums = matrix.reduce(lambda block: self(block, size[block.rows], largest, fractional), size=2 * self.n_bytes)
+        return self.finish(sums)
+
+
+def _stacked(by_octave: dict[int, Array], *shape: int) -> tuple[Array, Array]:
+    """The octaves' nodes, and their arrays as one."""
+    octaves = sorted(by_octave)
+    return chebyshev.octave_nodes(np.array(octaves, int)), np.reshape([by_octave[o] for o in octaves], (-1, *shape))
 
 
 @kernel

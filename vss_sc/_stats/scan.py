@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._bins import Bins
-from .._blocks import Block, Matrix, by_row
+from .._blocks import Block, Matrix, Whole, by_row
 from .._jit import summing_kernel
 from .._types import Array
 from .columns import column_sums
+from .count_summary import CountSummarizer, CountSummary
 
 N_EXAMPLES = 20
 _LONGEST_EXAMPLE = 10**6
@@ -23,7 +24,7 @@ class Scan:
 
     ``examples`` are the non-zero values of the first few rows, fractional ones if there are any. For
     tracks ``sketch`` is evenly spaced columns of all rows.
-    The per-column fields are ``None`` unless they were asked for.
+    The per-column fields and ``counts`` are ``None`` unless they were asked for.
     """
 
     depth: Array
@@ -36,6 +37,7 @@ class Scan:
     column_total: Array | None
     column_log_total: Array | None
     column_nonzeros: Array | None
+    counts: CountSummary | None
 
 
 def scan(
@@ -47,12 +49,14 @@ def scan(
     counted: Array | None = None,
     total_of: Array | None = None,
     logs: bool = False,
+    summarizer: CountSummarizer | None = None,
 ) -> Scan:
     """Read the matrix once.
 
     A row's depth is its sum over the ``counted`` columns. Rows in one of ``groups`` are compared on
     the columns observed in all of them, less mitochondrial ``bins``; ``per_base`` divides by those columns' extent.
-    Column totals (and with ``logs`` those of the logarithms) are taken over the rows ``total_of``.
+    Column totals (and with ``logs`` those of the logarithms) are taken over the rows ``total_of``. So is the
+    summary of ``counts``, which takes depths for size factors, and means nothing if a value is negative or not finite.
     """
     n_rows, n_columns = matrix.shape
     stride = -(-n_columns // _SKETCH_COLUMNS)
@@ -74,15 +78,19 @@ def scan(
             summary["sketch"] = [block.dense()[:, -block.columns.start % stride :: stride].astype(np.float64)]
         if total_of is not None:
             summary["columns"] = column_sums(block, total_of[block.rows], n_columns, logs)
+            if summarizer is not None and smallest >= 0 and np.isfinite(sums[:, 0]).all() and not sums[:, 2].any():
+                depth = sums[:, 0] * total_of[block.rows]
+                summary["counts"] = summarizer(block, depth, largest, bool(sums[:, 1].any()))
         return summary
 
-    size = 0 if total_of is None else 8 * n_columns * 4
-    summary = matrix.reduce(summarize, whole="any" if groups is None else "columns", size=size)
+    size = (0 if total_of is None else 8 * n_columns * 4) + (0 if summarizer is None else 2 * summarizer.n_bytes)
+    whole: Whole = "columns" if groups is not None else "any" if summarizer is None else "rows"
+    summary = matrix.reduce(summarize, whole=whole, size=size)
     total, fractional, missing, extent = by_row(summary["rows"], n_rows).T
     largest = np.zeros(n_rows)
     for rows, _, high in summary["range"]:
         largest[rows] = np.fmax(largest[rows], high)
-    columns = [*summary.get("columns", []), None, None, None]
+    column_total, column_log_total, column_nonzeros = [*summary.get("columns", []), None, None, None][:3]
     return Scan(
         total / np.maximum(extent, 1) if per_base else total.copy(),
         largest,
@@ -91,7 +99,10 @@ def scan(
         float(np.fmin.reduce([low for _, low, _ in summary["range"]])),
         _joined(summary.get("suspects", summary.get("examples", {}))),
         np.hstack(summary.get("sketch", [np.empty((n_rows, 0))])),
-        *columns[:3],
+        column_total,
+        column_log_total,
+        column_nonzeros,
+        summarizer.finish(summary["counts"]) if summarizer and "counts" in summary else None,
     )
 
 

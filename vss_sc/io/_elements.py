@@ -68,5 +68,5 @@ def _lz4(zarr_format: int, *, shuffle: bool) -> Any:
     from zarr.codecs import BloscCodec
 
     if zarr_format == 2:
-        return Blosc("lz4", 5, int(shuffle))
-    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle" if shuffle else "noshuffle")
+        return Blosc("lz4", 9, int(shuffle))
+    return BloscCodec(cname="lz4", clevel=9, shuffle="shuffle" if shuffle else "noshuffle")

@@ -14,6 +14,7 @@ import numpy as np
 from .._data import Data
 from .._design import Design
 from .._log import info, listing, warn
+from .._stats.count_summary import CountSummarizer
 from .._stats.matching import common_depth
 from .._stats.scan import Scan
 from .._stats.shapes import Tabulated
@@ -64,6 +65,10 @@ class Method(ABC):
     learns_from: ClassVar[Literal["nothing", "counts", "replicates"]]
     size_factors: ClassVar[str | None] = "total"
     is_dense: ClassVar[bool] = False
+
+    def early_summarizer(self, data: Data, mask_var: Array | None) -> CountSummarizer | None:
+        """What :meth:`fit` wants as ``sample.found.counts``, if the pass that measures depth can make it too."""
+        return None
 
     def fit(self, sample: Sample) -> Fit:
         """Learn the noise."""

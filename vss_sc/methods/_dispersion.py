@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._data import Data
 from .._log import info
 from .._stats import dispersion as estimate
-from .._stats.count_summary import summarize_counts
+from .._stats.count_summary import CountSummarizer
 from .._stats.likelihood import Likelihood
 from .._types import Array
 from ._base import Fit, Method, Sample, is_flag, is_positive
@@ -32,6 +33,14 @@ class Dispersed(Method):
         phi = self.dispersion
         valid = isinstance(phi, str) or is_positive(phi) or (np.ndim(phi) == 0 and not is_flag(phi) and phi == 0)
         self._require("dispersion", valid, f"one of {_SINGLE + _BY_GENE}, a number from 0 up, or a column of var")
+
+    def early_summarizer(self, data: Data, mask_var: Array | None) -> CountSummarizer | None:
+        # φ is the same in any unit of depth, so the summary need not wait for the median.
+        n_columns = data.matrix.shape[1]
+        columns = np.arange(n_columns) if mask_var is None else np.flatnonzero(mask_var)
+        if self.dispersion != "global" or len(columns) > _PANEL:
+            return None
+        return CountSummarizer(n_columns, columns, pooled=True)
 
     def fit(self, sample: Sample) -> Fit:
         mean, learned = mean_of(sample), learned_columns(sample)
@@ -57,10 +66,12 @@ class Dispersed(Method):
             return None
         if choice == "moments":
             return estimate.by_moments(sample.data.matrix, sample.size, learned)
+        if choice == "global":
+            early = sample.found.counts
+            likelihood = next(panels(sample, learned, pooled=True))[1] if early is None else Likelihood(early)
+            return float(estimate.pooled(likelihood)[0])
         phi, trend = np.full(len(mean), np.nan), None
-        for columns, likelihood in panels(sample, learned, pooled=choice == "global"):
-            if choice == "global":
-                return float(estimate.pooled(likelihood)[0])
+        for columns, likelihood in panels(sample, learned):
             if choice == "gene":
                 phi[columns] = estimate.per_gene(likelihood)
                 continue
@@ -111,10 +122,8 @@ def panels(
         columns = columns[np.argsort(pd.util.hash_array(sample.data.names[columns].to_numpy(object), categorize=False))]
     largest, fractional = float(sample.found.largest.max()), bool(sample.found.fractional.any())
     for panel in map(np.sort, np.array_split(columns, n_panels)):
-        summary = summarize_counts(
-            matrix, sample.size, panel, largest, fractional=fractional, pooled=pooled, squares=squares
-        )
-        yield panel, Likelihood(summary)
+        summarizer = CountSummarizer(matrix.shape[1], panel, pooled=pooled, squares=squares)
+        yield panel, Likelihood(summarizer.summarize(matrix, sample.size, largest, fractional))
 
 
 def _from_column(sample: Sample, key: str) -> Array:
