@@ -16,6 +16,7 @@ from . import chebyshev
 from .chebyshev import ORDER
 from .columns import scaled_powers
 from .simd import add_scaled, aligned_zeros, load, store
+from .small_counts import others, small_counts
 
 _EXACT_COUNTS, _EXACT_POOLED_COUNTS = 16, 1024  # integers below this are tallied one by one
 _POOLS = 8  # with only one, each addition to a tally would wait for the last
@@ -46,50 +47,56 @@ class Sums(NamedTuple):
 
 
 class CountSummarizer:
-    """Summarizes some of a matrix's columns, in the order given.
+    """Summarizes some of a matrix's columns, given in increasing order.
 
     The likelihood of one φ for all genes does not ask which gene had which count. A ``pooled`` summary serves only
     that: it credits all counts to the tallies of the first gene, and leaves out empty columns.
     """
 
     def __init__(self, n_columns: int, columns: Array, *, pooled: bool, squares: bool = False) -> None:
-        self.columns, self.pooled, self.powers = columns, pooled, [2] if squares else []
-        self.n_exact = _EXACT_POOLED_COUNTS if pooled else _EXACT_COUNTS
-        self.n_tallies = (_POOLS if pooled else len(columns)) + 1
-        # A spare slot takes all other columns, which saves the kernel a branch.
-        spare = [len(columns), self.n_tallies - 1]
-        self.slots = np.full((n_columns, 2), spare, np.uint32)
-        self.slots[columns] = np.arange(len(columns))[:, None] % spare
+        self.n_columns, self.pooled, self.powers = len(columns), pooled, [2] if squares else []
+        self.n_exact, self.n_tallies = (_EXACT_POOLED_COUNTS, _POOLS) if pooled else (_EXACT_COUNTS, len(columns))
         self.n_bytes = 64 * _USUAL_OCTAVES * (len(columns) + self.n_tallies) + 8 * self.n_exact * self.n_tallies
+        self.position: Array | None = None
+        if len(columns) < n_columns:
+            self.position = np.full(n_columns, -1, np.int32)
+            self.position[columns] = np.arange(len(columns))
 
     def __call__(self, block: Block, size: Array, largest: float, fractional: bool) -> Sums:
         """The sums over a block's rows whose ``size`` is positive. Its values must lie between 0 and ``largest``."""
-        octaves = np.unique(chebyshev.octave_of(size[size > 0]))
-        octave = np.where(size > 0, np.searchsorted(octaves, chebyshev.octave_of(size)), -1)
-        lowest = _LOWEST_OCTAVE if fractional else int(math.log2(self.n_exact))
+        block, rows = block.compressed().take(self.position, self.n_columns), np.flatnonzero(size)
+        octaves, octave = np.unique(chebyshev.octave_of(size[rows]), return_inverse=True)
         cells = np.zeros((len(octaves), ORDER))
-        counts = aligned_zeros((len(octaves), len(self.columns) + 1, ORDER), np.float64)
-        tally = np.zeros((self.n_exact, self.n_tallies), np.int64)
+        counts = aligned_zeros((len(octaves), self.n_columns, ORDER), np.float64)
+        _spread_depths(*block.nonzeros(), rows, octave, chebyshev.octave_weights(size[rows]), cells, counts)
+
+        lowest = _LOWEST_OCTAVE if fractional else int(math.log2(self.n_exact))
+        tally = np.zeros((self.n_exact + 1, self.n_tallies), np.int64)
         moments = np.zeros((max(math.frexp(largest)[1] - lowest, 0), self.n_tallies, ORDER))
-        weights = chebyshev.octave_weights(size)
-        _spread(*block.nonzeros(), self.slots, octave, weights, lowest, cells, counts, tally, moments)
+        small = small_counts(block.data, self.n_exact)
+        _tally(small, block.column_of_values(), block.indptr, rows, self.pooled, tally)
+        if tally[-1].any():
+            rest, n_in_row = others(small, self.n_exact, block.indptr)
+            rest = rest[np.repeat(size > 0, n_in_row)]
+            columns = rest % _POOLS if self.pooled else block.column_of_values()[rest].astype(np.intp)
+            _spread_values(block.data[rest].astype(np.float64), columns, lowest, moments)
         return Sums(
             dict(zip(octaves.tolist(), cells, strict=True)),
             dict(zip(octaves.tolist(), counts, strict=True)),
-            tally,
+            tally[:-1],
             dict(enumerate(moments, lowest)),
             scaled_powers(block, size, self.powers),
         )
 
     def finish(self, sums: Sums) -> CountSummary:
         """The summary, from the sums over all blocks."""
-        (size, cells), (_, counts) = _stacked(sums.cells, ORDER), _stacked(sums.counts, len(self.columns) + 1, ORDER)
+        (size, cells), (_, counts) = _stacked(sums.cells, ORDER), _stacked(sums.counts, self.n_columns, ORDER)
         tally, (value, frequency) = sums.tally, _stacked(sums.moments, self.n_tallies, ORDER)
         if self.pooled:
-            counts = counts.compress(np.append(counts[:, :-1].any(axis=(0, 2)), True), axis=1)
-            tally, frequency = (np.add.reduceat(pools, [0, _POOLS], axis=1) for pools in (tally, frequency))
+            counts = counts.compress(counts.any(axis=(0, 2)), axis=1)
+            tally, frequency = tally.sum(axis=1, keepdims=True), frequency.sum(axis=1, keepdims=True)
         _to_weights(frequency, chebyshev.moments_to_weights(ORDER))
-        return CountSummary(size, cells, counts, tally, value, frequency, sums.squares[:, self.columns].ravel())
+        return CountSummary(size, cells, counts, tally, value, frequency, sums.squares.ravel())
 
     def summarize(self, matrix: Matrix, size: Array, largest: float, fractional: bool) -> CountSummary:
         """The summary, from a pass of its own."""
@@ -104,56 +111,33 @@ def _stacked(by_octave: dict[int, Array], *shape: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _spread(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    slots: Array,
-    octave: Array,
-    weights: Array,
-    lowest: int,
-    cells: Array,
-    counts: Array,
-    tally: Array,
-    moments: Array,
+def _spread_depths(
+    data: Array, indices: Array, indptr: Array, rows: Array, octave: Array, weights: Array, cells: Array, counts: Array
 ) -> None:
-    large = np.empty(len(slots), np.uint64)
-    for o in range(len(counts)):  # an octave at a time, so that its slab stays in the cache
-        for i in range(len(octave)):
-            if octave[i] == o:
-                store(cells, o, add_scaled(load(cells, o), 1.0, load(weights, i)))
-                row = slice(indptr[i], indptr[i + 1])
-                if len(data[row]) > len(large):  # repeated entries
-                    large = np.empty(len(data[row]), np.uint64)
-                n_large = _spread_row(data[row], indices[row], slots, weights[i], counts[o], tally, large)
-                _spread_values(data[row], indices[row], slots, large[:n_large], lowest, moments)
+    """Add some cells, and their counts, to the depth nodes."""
+    for r, i in enumerate(rows):
+        line, slab = load(weights, r), counts[octave[r]]
+        store(cells, octave[r], add_scaled(load(cells, octave[r]), 1.0, line))
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            j = np.uint64(indices[k])
+            store(slab, j, add_scaled(load(slab, j), np.float64(data[k]), line))
 
 
 @kernel
-def _spread_row(
-    data: Array, indices: Array, slots: Array, weights: Array, counts: Array, tally: Array, large: Array
-) -> int:
-    """Add a cell's counts to the depth nodes, tally the small integers, and list the others in ``large``."""
-    line, n_large = load(weights, 0), 0
-    for k in range(len(data)):
-        y, column = np.float64(data[k]), np.uint64(indices[k])
-        j = slots[column, 0]
-        store(counts, j, add_scaled(load(counts, j), y, line))
-        whole = np.int32(min(y, len(tally) - 1))
-        tally[np.uint32(whole * (whole == y)), slots[column, 1]] += 1  # the others land on 0, which is never read
-        large[np.uint64(n_large)] = k
-        n_large += whole != y
-    return n_large
+def _tally(small: Array, indices: Array, indptr: Array, rows: Array, pooled: bool, tally: Array) -> None:
+    for i in rows:
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            tally[small[k], k % np.uint64(_POOLS) if pooled else np.uint64(indices[k])] += 1
 
 
 @kernel
-def _spread_values(data: Array, indices: Array, slots: Array, which: Array, lowest: int, moments: Array) -> None:
+def _spread_values(values: Array, columns: Array, lowest: int, moments: Array) -> None:
     """Add the Chebyshev polynomials of each count's place within its octave."""
-    for k in which:
-        bits = np.float64(data[k]).view(np.int64)
+    for k in range(len(values)):
+        bits = np.float64(values[k]).view(np.int64)
         octave = (bits >> 52) - 1023 - lowest
         if octave >= 0:
-            u, o, j = (bits & (2**52 - 1)) / 2**51 - 1, np.uint64(octave), slots[np.uint64(indices[k]), 1]
+            u, o, j = (bits & (2**52 - 1)) / 2**51 - 1, np.uint64(octave), np.uint64(columns[k])
             term, following = 1.0, u
             for degree in range(ORDER):
                 moments[o, j, degree] += term

@@ -27,7 +27,7 @@ class Likelihood:
         self.summary, self.least_mean, self.n_cells = summary, least_mean, round(summary.cells.sum())
         weight = 1 / summary.size if least_mean else np.ones_like(summary.size)
         self.mean: Array = (
-            np.einsum("ogk,ok->g", summary.counts, weight)[:-1] / (weight * summary.size * summary.cells).sum()
+            np.einsum("ogk,ok->g", summary.counts, weight) / (weight * summary.size * summary.cells).sum()
         )
 
     def slope(self, genes: Array, dispersion: Array, *, cox_reid: bool) -> tuple[Array, Array]:
@@ -109,7 +109,7 @@ def _slopes(
             second += n[k] * damped * damped
         out[i, 0] = slope + (second / (2 * first) if cox_reid else 0.0)
         out[i, 1] = second / 2
-        if g >= tally.shape[1] - 1:  # its counts are tallied with another gene's
+        if g >= tally.shape[1]:  # its counts are tallied with another gene's
             continue
         slope, above = 0.0, 0
         for j in range(len(tally) - 2, 0, -1):

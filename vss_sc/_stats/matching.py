@@ -14,6 +14,7 @@ from .._types import Array
 
 _SUMMED_BELOW = 24  # up to this expected count the binomial sum is taken term by term
 _N_TERMS = 80  # the chance of more than this is then under 10⁻¹⁸
+_TILE = 64
 
 
 def common_depth(size: Array, quantile: float, reach: float) -> float:
@@ -52,19 +53,22 @@ def _expected(t: Callable[[Array], Array], n: Array, p: Array, depth: float) -> 
 
 @kernel
 def _binomial_sums(n: Array, p: Array, t: Array) -> Array:
-    out = np.zeros(len(n))
-    reciprocal = 1 / np.arange(1, _N_TERMS + 1)
-    last, log_miss, odds = -1.0, 0.0, 0.0
-    for i in range(len(n)):
-        if not n[i] * p[i] < _SUMMED_BELOW:
-            continue
-        if p[i] != last:
-            last, log_miss, odds = p[i], np.log1p(-p[i]), p[i] / (1 - p[i])
-        chance, total = np.exp(n[i] * log_miss), 0.0
-        for j in range(int(min(n[i], _N_TERMS - 1))):
-            chance *= odds * (n[i] - j) * reciprocal[j]
-            total += chance * t[j + 1]
-            if chance < 1e-17 and j > n[i] * p[i]:
-                break
-        out[i] = total
+    """Each term is added for a tile of counts at once, so that the inner loop vectorizes."""
+    out, chance, odds = np.zeros(len(n)), np.empty(_TILE), np.empty(_TILE)
+    count, total = np.empty(_TILE), np.empty(_TILE)
+    last, log_miss = -1.0, 0.0
+    for start in range(0, len(n), _TILE):
+        size, most = min(_TILE, len(n) - start), 0.0
+        for i in range(size):
+            if p[start + i] != last:
+                last, log_miss = p[start + i], np.log1p(-p[start + i])
+            count[i] = n[start + i] if n[start + i] * last < _SUMMED_BELOW else 0
+            chance[i], odds[i], total[i], most = np.exp(count[i] * log_miss), last / (1 - last), 0, max(most, count[i])
+        for j in range(int(min(most, _N_TERMS - 1))):
+            reciprocal, value = 1 / (j + 1), t[j + 1]
+            for i in range(size):
+                chance[i] *= odds[i] * (count[i] - j) * reciprocal
+                total[i] += chance[i] * value
+        for i in range(size):
+            out[start + i] = total[i]
     return out

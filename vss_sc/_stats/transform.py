@@ -13,6 +13,7 @@ from .._jit import kernel
 from .._types import Array
 from .matching import matched
 from .shapes import Shape
+from .small_counts import others, small_counts
 
 _IN_CACHE = 2**15  # values whose temporary arrays are never written to memory
 
@@ -118,27 +119,17 @@ class Scaled(Transform):
             return
         # Most values are small integers, which a short table for each row answers.
         n_nonzeros = 61 * np.count_nonzero(block.data[::61]) if block.indices is None else len(block.data)
-        width = min(max(n_nonzeros // (48 * len(size)), 4), 4096)
-        table = self(np.arange(width, dtype=np.float64), size[:, None], None).astype(out.dtype)
-        rest = np.empty(len(out), np.int64)
-        n_left = _look_up(block.data, block.indptr, table, out, rest)
-        rest = rest[: n_left.sum()]
-        out[rest] = self(block.data[rest].astype(np.float64), np.repeat(size, n_left), None)
+        width = int(np.clip(n_nonzeros // (48 * len(size)), 4, 4096))
+        table = self(np.arange(width + 1.0), size[:, None], None).astype(out.dtype)
+        index = small_counts(block.data, width)
+        _look_up(index, block.indptr, table, out)
+        rest, n_in_row = others(index, width, block.indptr)
+        out[rest] = self(block.data[rest].astype(np.float64), np.repeat(size, n_in_row), None)
 
 
 @kernel
-def _look_up(data: Array, indptr: Array, table: Array, out: Array, rest: Array) -> Array:
-    """Fill in what the table has, list the other positions in ``rest``, and count them by row."""
-    n_left = np.zeros(len(table), np.int64)
-    n = 0
+def _look_up(index: Array, indptr: Array, table: Array, out: Array) -> None:
     for i in range(len(table)):
-        row, before = table[i], n
+        row = table[i]
         for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            y = data[k]
-            if 0 <= y < len(row) and np.int32(y) == y:
-                out[k] = row[np.uint32(np.int32(y))]
-            else:
-                rest[n] = k
-                n += 1
-        n_left[i] = n - before
-    return n_left
+            out[k] = row[index[k]]
