@@ -138,10 +138,15 @@ def as_insertions(adata):
 def added_to_store(n):
     (adata := inputs.cells(n)).write_zarr(store := inputs.SCRATCH / "cells.zarr")
     vs.pp.vss(adata)
-    layers = zarr.open_group(inputs.SCRATCH / "layer.zarr", mode="w")
-    return Job(
-        lambda: vs.io.add_to_zarr(adata, store), lambda: ad.io.write_elem(layers, "vss", adata.layers["vss"]), "anndata"
-    )
+
+    def peer():
+        group = zarr.open_group(store, mode="r+", use_consolidated=False)
+        slots = {"obs": adata.obs, "var": adata.var, "uns/vss": adata.uns["vss"], "layers/vss": adata.layers["vss"]}
+        for name, slot in slots.items():
+            ad.io.write_elem(group, name, slot)
+        zarr.consolidate_metadata(store)
+
+    return Job(lambda: vs.io.add_to_zarr(adata, store), peer, "anndata")
 
 
 def atlas(n):

@@ -1,7 +1,7 @@
 import anndata as ad
 import numpy as np
 import pytest
-from helpers import dense, direct_dispersion, layer, stabilized
+from helpers import chunked, dense, direct_dispersion, layer, stabilized
 from scipy import optimize, sparse, special
 
 import vss_sc as vs
@@ -37,6 +37,28 @@ def test_global_dispersion_maximizes_the_direct_cox_reid_likelihood(mean, scale)
     best = optimize.minimize_scalar(loss, bounds=(0.01, 5), method="bounded", options={"xatol": 1e-9}).x
     model = vs.pp.vss_fit(ad.AnnData(x), size_factors=None, mask_var=np.arange(30) < 20)
     assert model.dispersion == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("n_chunks", [1, 4])
+def test_global_dispersion_from_the_pass_that_measures_depth(n_chunks):
+    """The chunks differ in their depths, their largest counts, and whether they hold fractions."""
+    x = dense(vs.datasets.simulate_counts(40, 30, mean=20, dispersion=0.3).X).astype(float)
+    x[:10] *= 100
+    x[10:20] *= np.random.default_rng(0).uniform(0.4, 1, (10, 30))
+    x[:, :10] = 0
+    rows, columns = np.arange(40) % 7 > 0, np.arange(30) < 25
+    size, genes = x[rows].sum(axis=1), x[rows, 10:25].T
+
+    def gene_loss(y, phi):
+        m = size * optimize.brentq(lambda mu: ((y - mu * size) / (1 + phi * mu * size)).sum(), 1e-9, 1, xtol=1e-15)
+        direct = special.gammaln(y + 1 / phi) - special.gammaln(1 / phi) + y * np.log(phi * m)
+        return np.log((m / (1 + phi * m)).sum()) / 2 - (direct - (y + 1 / phi) * np.log1p(phi * m)).sum()
+
+    best = optimize.minimize_scalar(
+        lambda phi: sum(gene_loss(y, phi) for y in genes), bounds=(0.01, 5), method="bounded", options={"xatol": 1e-9}
+    )
+    model = vs.pp.vss_fit(ad.AnnData(chunked(x, n_chunks, 1)), mask_obs=rows, mask_var=columns)
+    assert model.dispersion == pytest.approx(best.x, rel=1e-4)
 
 
 def test_counts_of_ten_million():

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._blocks import in_threads
 from .._compat import writable_strings
 from .._log import progress
+from .._types import Array
 
 _MOST_FOR_INT32 = 2**31 - 2
 
@@ -39,17 +40,32 @@ def _write_csr(store: Any, key: str, matrix: Any, index_type: Any) -> bool:
     if hasattr(matrix, "dask"):  # the next chunks are computed while one is written
         computed = in_threads(lambda chunk: chunk.compute(), matrix.to_delayed()[:, 0])
         chunks = progress(computed, "writing", matrix.numblocks[0])
-    written, n_rows, n_stored = _empty_csr(store, key, matrix, index_type), 0, 0
+    group, row_ends, n_rows, n_stored = _empty_csr(store, key, matrix, index_type), [], 0, 0
+    data, indices = group["data"], group["indices"]
     for chunk in chunks:
+        row_ends.append(chunk.indptr[1:] + np.int64(n_stored))
         n_rows, n_stored = n_rows + chunk.shape[0], n_stored + chunk.nnz
         if index_type is np.int32 and n_stored * matrix.shape[0] > _MOST_FOR_INT32 * n_rows:
             return False
-        written.append(chunk)
+        _append((data, chunk.data[: chunk.nnz]), (indices, chunk.indices[: chunk.nnz]))
+    _append((group["indptr"], np.concatenate(row_ends)))
+    group.attrs["shape"] = matrix.shape
     return True
 
 
+def _append(*pairs: tuple[Any, Array]) -> None:
+    """Extend stored arrays by values, side by side. anndata's own append opens every array again for each chunk."""
+
+    def extend(pair: tuple[Any, Array]) -> None:
+        stored, values = pair
+        stored.resize(((start := stored.shape[0]) + len(values),))
+        stored[start:] = values
+
+    list(in_threads(extend, pairs))
+
+
 def _empty_csr(store: Any, key: str, like: Any, index_type: Any) -> Any:
-    """A stored matrix to append to. SciPy fails on one whose two arrays of indices differ in type."""
+    """The group of a matrix without rows. SciPy fails on one whose two arrays of indices differ in type."""
     import zarr
 
     empty = sparse.csr_matrix((0, like.shape[1]), dtype=like.dtype)
@@ -60,7 +76,7 @@ def _empty_csr(store: Any, key: str, like: Any, index_type: Any) -> Any:
         for name, dtype, shuffle in (("data", like.dtype, False), ("indices", index_type, True)):
             codec = _lz4(group.metadata.zarr_format, shuffle=shuffle)
             group.create_array(name, shape=0, dtype=dtype, chunks=(2**20,), compressors=codec, overwrite=True)
-    return anndata.io.sparse_dataset(group)
+    return group
 
 
 def _lz4(zarr_format: int, *, shuffle: bool) -> Any:
