@@ -1,5 +1,6 @@
 """Containers, method lists and independent answers that several test files use."""
 
+import tracemalloc
 import warnings
 
 import anndata as ad
@@ -112,3 +113,12 @@ def true_moments(model, mean, dispersion, **where):
 def write(folder, name, text):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder / name
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

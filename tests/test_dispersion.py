@@ -1,10 +1,11 @@
 import anndata as ad
 import numpy as np
 import pytest
-from helpers import chunked, dense, direct_dispersion, layer, stabilized
+from helpers import chunked, dense, direct_dispersion, layer, peak_bytes, stabilized
 from scipy import optimize, sparse, special
 
 import vss_sc as vs
+from vss_sc._stats import count_summary
 from vss_sc.methods import _dispersion
 
 
@@ -158,3 +159,21 @@ def test_column_panels_change_no_gene_and_ignore_column_order(cells, monkeypatch
     monkeypatch.setattr(_dispersion, "_PANEL", 70)
     np.testing.assert_allclose(gene_dispersions(cells)[0], whole, rtol=1e-9)
     assert vs.pp.vss_fit(cells[:, ::-1]).dispersion == pytest.approx(vs.pp.vss_fit(cells).dispersion, rel=1e-9)
+
+
+def test_gene_dispersions_take_under_half_the_memory_of_their_input():
+    small = vs.datasets.simulate_counts(200, 4000, mean=0.5)
+    x = sparse.vstack([sparse.csr_matrix(small.X, dtype=np.float32)] * 50, format="csr")
+    x.resize(x.shape[0], 4001)  # an empty gene, which the summary leaves out
+    adata = ad.AnnData(x)
+    vs.pp.vss_fit(adata[:200].copy(), dispersion="gene")
+    assert peak_bytes(lambda: vs.pp.vss_fit(adata, dispersion="gene")) < (x.data.nbytes + x.indices.nbytes) / 2
+
+
+@pytest.mark.parametrize("choice", ["global", "gene"])
+def test_dispersions_do_not_depend_on_the_bands_of_a_block(choice, monkeypatch):
+    adata = vs.datasets.simulate_counts(120, 60, mean=400, depth_sd=1)
+    adata.X = sparse.csr_matrix(dense(adata.X) * (np.arange(120) % 7 > 0)[:, None])
+    whole = vs.pp.vss_fit(adata, "nb_asinh", dispersion=choice)
+    monkeypatch.setattr(count_summary, "_BAND_VALUES", 50)
+    np.testing.assert_allclose(vs.pp.vss_fit(adata, "nb_asinh", dispersion=choice).dispersion, whole.dispersion, 1e-6)

@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 import scanpy as sc
-from helpers import COUNT_METHODS, dense, layer, quietly, stabilized
+from helpers import COUNT_METHODS, dense, layer, peak_bytes, quietly, stabilized
 from scipy import sparse
 
 import vss_sc as vs
@@ -57,16 +57,10 @@ def test_rank_below_the_number_of_components():
 
 @pytest.mark.parametrize("method", ["pearson", "clr"])
 def test_sparse_input_is_never_made_dense(method):
-    import tracemalloc
-
     adata = ad.AnnData(sparse.random(3000, 50_000, 0.002, "csr", np.float32, rng=0, data_rvs=np.ones))
     model = vs.pp.vss_fit(adata, method)
     vs.tl.pca(adata[:50].copy(), model=model, n_comps=2)
-    tracemalloc.start()
-    vs.tl.pca(adata, model=model, n_comps=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3000 * 50_000 * 4 / 8
+    assert peak_bytes(lambda: vs.tl.pca(adata, model=model, n_comps=2)) < 3000 * 50_000 * 4 / 8
 
 
 def test_tracks_need_one_curve_and_nan_bins_are_left_out():

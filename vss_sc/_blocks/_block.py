@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,11 @@ class Block:
         rows = slice(self.rows.start + first, self.rows.start + last)
         return Block(self.data[stored], indices, self.indptr[first : last + 1] - stored.start, rows, self.columns)
 
+    def bands(self, n_values: int) -> list[Block]:
+        """Runs of whole rows, with about ``n_values`` stored values in each."""
+        edges = row_edges(self.indptr, max(len(self.data) // n_values, 1))
+        return [self.rows_between(first, last) for first, last in pairwise(edges)]
+
     def compressed(self) -> Block:
         """The same values as a sparse block."""
         return Block(*self.nonzeros(), self.rows, self.columns)
@@ -91,6 +97,12 @@ class Block:
             return self
         data = self.data.astype(np.float64)
         return replace(self, data=data) if _merge(data, self.indices, self.indptr, self.shape[1]) else self
+
+
+def row_edges(indptr: Array, n_parts: int) -> list[int]:
+    """Where to cut between rows, for parts with about as many stored values each."""
+    inner = np.searchsorted(indptr, np.arange(1, n_parts) * (indptr[-1] / n_parts))
+    return sorted({0, *inner.tolist(), len(indptr) - 1})
 
 
 def computable(values: Array) -> Array:

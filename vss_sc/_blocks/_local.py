@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._log import progress
 from .._types import Array
-from ._block import Block, computable
+from ._block import Block, computable, row_edges
 from ._matrix import Fill, Matrix, S, Whole, reduce_items
 from ._threads import in_threads
 from ._transpose import transposed
@@ -118,9 +118,7 @@ class Compressed(Local):
     def _cut(self, whole: Whole, n_values: int) -> list[Place]:
         n_blocks = max(self.n_stored // n_values, 1)
         n_blocks += n_blocks % 2 if n_blocks > 1 else 0  # so that no thread waits for an odd one out
-        inner = np.searchsorted(self._indptr, np.arange(1, n_blocks) * (self.n_stored / n_blocks))
-        edges = np.unique([0, *inner, self.shape[0]]).tolist()
-        return [(slice(a, b), slice(0, self.shape[1])) for a, b in pairwise(edges)]
+        return [(slice(a, b), slice(0, self.shape[1])) for a, b in pairwise(row_edges(self._indptr, n_blocks))]
 
     def _stored(self, rows: slice) -> slice:
         return slice(self._indptr[rows.start], self._indptr[rows.stop])

@@ -4,7 +4,10 @@ The likelihood depends on a cell only through smooth functions of its size facto
 Both are spread over Chebyshev nodes, so the solver never sees a cell and zeros cost nothing.
 """
 
+from __future__ import annotations
+
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +24,7 @@ from .small_counts import others, small_counts
 _EXACT_COUNTS, _EXACT_POOLED_COUNTS = 16, 1024  # integers below this are tallied one by one
 _POOLS = 8  # with only one, each addition to a tally would wait for the last
 _USUAL_OCTAVES = 6
+_BAND_VALUES = 2**18  # a block is large enough to be worth its sums; its temporary arrays need not be
 _LOWEST_OCTAVE = -12  # smaller fractions of a count are too slight to tally
 
 
@@ -36,13 +40,29 @@ class CountSummary(NamedTuple):
     squares: Array  # Σ(y/s)² of each column, if it was asked for
 
 
-class Sums(NamedTuple):
-    """What adds across blocks. The dicts are by octave, so a block need not know which ones the others have."""
+@dataclass(frozen=True)
+class ByOctave:
+    """Sums for each of some ``octaves``. A block need not know which ones the others have."""
 
-    cells: dict[int, Array]
-    counts: dict[int, Array]
+    octaves: Array
+    values: Array
+
+    def __add__(self, other: ByOctave) -> ByOctave:
+        octaves = np.union1d(self.octaves, other.octaves)
+        total = np.zeros((len(octaves), *self.values.shape[1:]))
+        for part in (self, other):
+            for place, values in zip(np.searchsorted(octaves, part.octaves), part.values, strict=True):
+                total[place] += values
+        return ByOctave(octaves, total)
+
+
+class Sums(NamedTuple):
+    """What adds across blocks."""
+
+    cells: ByOctave
+    counts: ByOctave
     tally: Array
-    moments: dict[int, Array]
+    moments: ByOctave
     squares: Array
 
 
@@ -64,39 +84,43 @@ class CountSummarizer:
 
     def __call__(self, block: Block, size: Array, largest: float, fractional: bool) -> Sums:
         """The sums over a block's rows whose ``size`` is positive. Its values must lie between 0 and ``largest``."""
-        block, rows = block.compressed().take(self.position, self.n_columns), np.flatnonzero(size)
-        octaves, octave = np.unique(chebyshev.octave_of(size[rows]), return_inverse=True)
+        used = size > 0
+        octaves = np.unique(chebyshev.octave_of(size[used]))
+        octave, weights = np.searchsorted(octaves, chebyshev.octave_of(size)), chebyshev.octave_weights(size)
+        lowest = _LOWEST_OCTAVE if fractional else int(math.log2(self.n_exact))
         cells = np.zeros((len(octaves), ORDER))
         counts = aligned_zeros((len(octaves), self.n_columns, ORDER), np.float64)
-        _spread_depths(*block.nonzeros(), rows, octave, chebyshev.octave_weights(size[rows]), cells, counts)
-
-        lowest = _LOWEST_OCTAVE if fractional else int(math.log2(self.n_exact))
         tally = np.zeros((self.n_exact + 1, self.n_tallies), np.int64)
         moments = np.zeros((max(math.frexp(largest)[1] - lowest, 0), self.n_tallies, ORDER))
-        small = small_counts(block.data, self.n_exact)
-        _tally(small, block.column_of_values(), block.indptr, rows, self.pooled, tally)
-        if tally[-1].any():
+        squares = np.zeros((len(self.powers), self.n_columns))
+        for band in block.bands(_BAND_VALUES):
+            own = slice(band.rows.start - block.rows.start, band.rows.stop - block.rows.start)
+            part = band.compressed().take(self.position, self.n_columns)
+            _spread_depths(*part.nonzeros(), used[own], octave[own], weights[own], cells, counts)
+            self._add_values(part, used[own], lowest, tally, moments)
+            squares += scaled_powers(part, size[own], self.powers)
+        by_value = ByOctave(lowest + np.arange(len(moments)), moments)
+        return Sums(ByOctave(octaves, cells), ByOctave(octaves, counts), tally[:-1], by_value, squares)
+
+    def _add_values(self, block: Block, used: Array, lowest: int, tally: Array, moments: Array) -> None:
+        """Tally the small integers of the ``used`` rows, and spread their other values over nodes."""
+        small, n_others = small_counts(block.data, self.n_exact), tally[-1].sum()
+        _tally(small, block.column_of_values(), block.indptr, np.flatnonzero(used), self.pooled, tally)
+        if tally[-1].sum() > n_others:
             rest, n_in_row = others(small, self.n_exact, block.indptr)
-            rest = rest[np.repeat(size > 0, n_in_row)]
+            rest = rest[np.repeat(used, n_in_row)]
             columns = rest % _POOLS if self.pooled else block.column_of_values()[rest].astype(np.intp)
             _spread_values(block.data[rest].astype(np.float64), columns, lowest, moments)
-        return Sums(
-            dict(zip(octaves.tolist(), cells, strict=True)),
-            dict(zip(octaves.tolist(), counts, strict=True)),
-            tally[:-1],
-            dict(enumerate(moments, lowest)),
-            scaled_powers(block, size, self.powers),
-        )
 
     def finish(self, sums: Sums) -> CountSummary:
-        """The summary, from the sums over all blocks."""
-        (size, cells), (_, counts) = _stacked(sums.cells, ORDER), _stacked(sums.counts, self.n_columns, ORDER)
-        tally, (value, frequency) = sums.tally, _stacked(sums.moments, self.n_tallies, ORDER)
+        """The summary, from the sums over all blocks, which it uses up."""
+        size, value = chebyshev.octave_nodes(sums.cells.octaves), chebyshev.octave_nodes(sums.moments.octaves)
+        counts, tally, frequency = sums.counts.values, sums.tally, sums.moments.values
         if self.pooled:
             counts = counts.compress(counts.any(axis=(0, 2)), axis=1)
             tally, frequency = tally.sum(axis=1, keepdims=True), frequency.sum(axis=1, keepdims=True)
         _to_weights(frequency, chebyshev.moments_to_weights(ORDER))
-        return CountSummary(size, cells, counts, tally, value, frequency, sums.squares.ravel())
+        return CountSummary(size, sums.cells.values, counts, tally, value, frequency, sums.squares.ravel())
 
     def summarize(self, matrix: Matrix, size: Array, largest: float, fractional: bool) -> CountSummary:
         """The summary, from a pass of its own."""
@@ -104,20 +128,16 @@ class CountSummarizer:
         return self.finish(sums)
 
 
-def _stacked(by_octave: dict[int, Array], *shape: int) -> tuple[Array, Array]:
-    """The octaves' nodes, and their arrays as one."""
-    octaves = sorted(by_octave)
-    return chebyshev.octave_nodes(np.array(octaves, int)), np.reshape([by_octave[o] for o in octaves], (-1, *shape))
-
-
 @kernel
 def _spread_depths(
-    data: Array, indices: Array, indptr: Array, rows: Array, octave: Array, weights: Array, cells: Array, counts: Array
+    data: Array, indices: Array, indptr: Array, used: Array, octave: Array, weights: Array, cells: Array, counts: Array
 ) -> None:
-    """Add some cells, and their counts, to the depth nodes."""
-    for r, i in enumerate(rows):
-        line, slab = load(weights, r), counts[octave[r]]
-        store(cells, octave[r], add_scaled(load(cells, octave[r]), 1.0, line))
+    """Add the ``used`` cells, and their counts, to the depth nodes."""
+    for i in range(len(used)):
+        if not used[i]:
+            continue
+        line, slab = load(weights, i), counts[octave[i]]
+        store(cells, octave[i], add_scaled(load(cells, octave[i]), 1.0, line))
         for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             j = np.uint64(indices[k])
             store(slab, j, add_scaled(load(slab, j), np.float64(data[k]), line))
