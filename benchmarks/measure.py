@@ -46,10 +46,10 @@ def cost(call):
 
 
 def best(call, first):
-    """The quickest of two more runs; or of one, if they take over 3 s; or the first, if it took over 8 s."""
+    """The quickest of five more runs; or of one, if the first took over 3 s; or the first, if it took over 8 s."""
     if first.seconds > 8:
         return first
-    return min((cost(call) for _ in range(2 if first.seconds < 3 else 1)), key=lambda run: run.seconds)
+    return min((cost(call) for _ in range(5 if first.seconds < 3 else 1)), key=lambda run: run.seconds)
 
 
 def command(*arguments, **options):

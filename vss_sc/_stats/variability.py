@@ -1,6 +1,7 @@
 """Which genes vary more than noise alone would make them."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from .._types import Array
@@ -48,9 +49,9 @@ def excess(level: Array, variance: Array, expected: Array, fourth: Array, n_cell
     top = 1 - np.array([100, 50, 20]) / len(level)  # the few highest genes span a wide range
     edges = np.unique(np.quantile(level, [*lower, *top], method="lower"))
     part = np.searchsorted(edges, level, side="right") - 1
-    members = [np.flatnonzero(part == i) for i in range(len(edges))]
-    centres = [np.median(level[own]) for own in members]
-    trend = np.interp(level, centres, [max(np.median(ratio[own]), 1) for own in members])
-    scatter = np.interp(level, centres, [np.ptp(np.quantile(ratio[own] / trend[own], [0.16, 0.5])) for own in members])
+    centres = pd.Series(level).groupby(part).median()
+    trend = np.interp(level, centres, np.maximum(pd.Series(ratio).groupby(part).median(), 1))
+    relative = pd.Series(ratio / trend).groupby(part)
+    scatter = np.interp(level, centres, relative.median() - relative.quantile(0.16))
     # A rare gene's variance follows its own mean closely, so it scatters less than the sampling error.
     return (ratio / trend - 1) / np.maximum(scatter, 0.6 * sampling_error), expected * trend
