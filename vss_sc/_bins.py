@@ -83,7 +83,9 @@ class Regions(Bins):
 
     @cached_property
     def width(self) -> int:
-        return int(np.median(self.end - self.start, overwrite_input=True))
+        widths = self.end - self.start
+        is_median = 2 * np.count_nonzero(widths == widths[0]) > len(widths)  # as in any track, which spares a sort
+        return int(widths[0] if is_median else np.median(widths, overwrite_input=True))
 
     @cached_property
     def tiled(self) -> bool:

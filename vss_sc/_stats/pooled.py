@@ -14,6 +14,7 @@ from .._types import Array
 from .loggrid import LogGrid, cell
 
 _SPREAD = LogGrid.spanning(2.0**-32, 2.0**8, 1)  # of v/m², which has no units
+_TILE = 512
 
 
 class Pooled(NamedTuple):
@@ -53,26 +54,33 @@ def pooled_table(values: Array, rows: Array, size: Array, used: Array, grid: Log
 def _tabulate(
     values: Array, rows: Array, size: Array, used: Array, grid: LogGrid, spread: LogGrid, table: Array
 ) -> None:
-    inverse = 1 / size
-    for j in range(values.shape[1]):
-        n, total, depth, depth_squared = 0, 0.0, 0.0, 0.0
-        for r in range(len(rows)):
-            i = np.uint64(rows[r])
-            y = values[i, j]
-            if y == y:
-                n, total, depth, depth_squared = n + 1, total + y, depth + size[i], depth_squared + size[i] ** 2
-        if n < 2 or total == 0 or not used[j]:
-            continue
-        m, squares = total / depth, 0.0
-        for r in range(len(rows)):
-            i = np.uint64(rows[r])
-            y = values[i, j]
-            if y == y:
-                squares += (y - m * size[i]) ** 2 * inverse[i]
-        per_depth = depth / (depth * depth - depth_squared)  # 1/((M − 1)·sₑ)
-        v, freedom = squares * per_depth, n - 1
-        a, b = np.uint64(cell(m, grid)), np.uint64(cell(v / (m * m), spread))
-        table[a, b, 0] += freedom
-        table[a, b, 1] += freedom * m
-        table[a, b, 2] += freedom * v
-        table[a, b, 3] += freedom * freedom * m * per_depth
+    for start in range(0, values.shape[1], _TILE):
+        n, m, v, per_depth = _moments(values, rows, size, start, min(start + _TILE, values.shape[1]))
+        for j in range(len(n)):
+            if n[j] >= 2 and m[j] != 0 and used[start + j]:
+                a, b, freedom = np.uint64(cell(m[j], grid)), np.uint64(cell(v[j] / m[j] ** 2, spread)), n[j] - 1
+                table[a, b, 0] += freedom
+                table[a, b, 1] += freedom * m[j]
+                table[a, b, 2] += freedom * v[j]
+                table[a, b, 3] += freedom * freedom * m[j] * per_depth[j]
+
+
+@kernel
+def _moments(values: Array, rows: Array, size: Array, start: int, stop: int) -> tuple[Array, Array, Array, Array]:
+    """M, m, v and 1/((M − 1)·sₑ) of a tile of positions. The loops run along rows, so that they vectorize."""
+    n, total, depth, depth_squared, squares = np.zeros((5, stop - start))
+    for i in rows:
+        y, s = values[i, start:stop], size[i]
+        for j in range(len(y)):
+            seen = np.float64(y[j] == y[j])
+            n[j] += seen
+            total[j] += y[j] if seen else 0
+            depth[j] += seen * s
+            depth_squared[j] += seen * s * s
+    m, per_depth = total / depth, depth / (depth * depth - depth_squared)
+    for i in rows:
+        y, s = values[i, start:stop], size[i]
+        inverse = 1 / s
+        for j in range(len(y)):
+            squares[j] += (y[j] - m[j] * s) ** 2 * inverse if y[j] == y[j] else 0
+    return n, m, squares * per_depth, per_depth
