@@ -7,19 +7,19 @@ import numpy as np
 from .._jit import kernel
 from .._settings import settings
 from .._types import Array
+from ._block import row_edges
 from ._threads import in_threads
 
 
 def transposed(data: Array, indices: Array, indptr: Array, n_minor: int) -> tuple[Array, Array, Array]:
     """The three arrays of the other compressed format, with sorted indices."""
     n_parts = min(settings.n_threads, max(int(indptr[-1]) // (16 * n_minor), 1))
-    inner = np.searchsorted(indptr, np.arange(1, n_parts) * (indptr[-1] / n_parts))
-    parts = list(pairwise([0, *inner.tolist(), len(indptr) - 1]))
+    parts = list(pairwise(row_edges(indptr, n_parts)))
     counts = np.array([*in_threads(lambda part: _count(indices[indptr[part[0]] : indptr[part[1]]], n_minor), parts)])
     starts = np.append(0, np.cumsum(counts.sum(axis=0)))
     places = starts[:-1] + np.cumsum(counts, axis=0) - counts
     out = np.empty(starts[-1], data.dtype), np.empty(starts[-1], indices.dtype)
-    for _ in in_threads(lambda i: _move(data, indices, indptr, *parts[i], places[i], *out), range(n_parts)):
+    for _ in in_threads(lambda i: _move(data, indices, indptr, *parts[i], places[i], *out), range(len(parts))):
         pass
     return *out, starts.astype(indptr.dtype)
 

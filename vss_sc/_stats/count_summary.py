@@ -96,7 +96,7 @@ class CountSummarizer:
         for band in block.bands(_BAND_VALUES):
             own = slice(band.rows.start - block.rows.start, band.rows.stop - block.rows.start)
             part = band.compressed().take(self.position, self.n_columns)
-            _spread_depths(*part.nonzeros(), used[own], octave[own], weights[own], cells, counts)
+            _spread_depths(*part.nonzeros(), np.flatnonzero(used[own]), octave[own], weights[own], cells, counts)
             self._add_values(part, used[own], lowest, tally, moments)
             squares += scaled_powers(part, size[own], self.powers)
         by_value = ByOctave(lowest + np.arange(len(moments)), moments)
@@ -104,9 +104,9 @@ class CountSummarizer:
 
     def _add_values(self, block: Block, used: Array, lowest: int, tally: Array, moments: Array) -> None:
         """Tally the small integers of the ``used`` rows, and spread their other values over nodes."""
-        small, n_others = small_counts(block.data, self.n_exact), tally[-1].sum()
+        small = small_counts(block.data, self.n_exact)
         _tally(small, block.column_of_values(), block.indptr, np.flatnonzero(used), self.pooled, tally)
-        if tally[-1].sum() > n_others:
+        if small.max(initial=0) == self.n_exact:
             rest, n_in_row = others(small, self.n_exact, block.indptr)
             rest = rest[np.repeat(used, n_in_row)]
             columns = rest % _POOLS if self.pooled else block.column_of_values()[rest].astype(np.intp)
@@ -130,12 +130,10 @@ class CountSummarizer:
 
 @kernel
 def _spread_depths(
-    data: Array, indices: Array, indptr: Array, used: Array, octave: Array, weights: Array, cells: Array, counts: Array
+    data: Array, indices: Array, indptr: Array, rows: Array, octave: Array, weights: Array, cells: Array, counts: Array
 ) -> None:
-    """Add the ``used`` cells, and their counts, to the depth nodes."""
-    for i in range(len(used)):
-        if not used[i]:
-            continue
+    """Add some cells, and their counts, to the depth nodes."""
+    for i in rows:
         line, slab = load(weights, i), counts[octave[i]]
         store(cells, octave[i], add_scaled(load(cells, octave[i]), 1.0, line))
         for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
