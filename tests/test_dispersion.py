@@ -40,6 +40,19 @@ def test_global_dispersion_maximizes_the_direct_cox_reid_likelihood(mean, scale)
     assert model.dispersion == pytest.approx(best, rel=1e-4)
 
 
+def direct_global(genes, size):
+    """The φ that maximizes the genes' summed Cox-Reid likelihood, cell by cell."""
+
+    def gene_loss(y, phi):
+        m = size * optimize.brentq(lambda mu: ((y - mu * size) / (1 + phi * mu * size)).sum(), 1e-9, 1, xtol=1e-15)
+        direct = special.gammaln(y + 1 / phi) - special.gammaln(1 / phi) + y * np.log(phi * m)
+        return np.log((m / (1 + phi * m)).sum()) / 2 - (direct - (y + 1 / phi) * np.log1p(phi * m)).sum()
+
+    return optimize.minimize_scalar(
+        lambda phi: sum(gene_loss(y, phi) for y in genes), bounds=(0.01, 5), method="bounded", options={"xatol": 1e-9}
+    ).x
+
+
 @pytest.mark.parametrize("n_chunks", [1, 4])
 def test_global_dispersion_from_the_pass_that_measures_depth(n_chunks):
     """The chunks differ in their depths, their largest counts, and whether they hold fractions."""
@@ -48,18 +61,8 @@ def test_global_dispersion_from_the_pass_that_measures_depth(n_chunks):
     x[10:20] *= np.random.default_rng(0).uniform(0.4, 1, (10, 30))
     x[:, :10] = 0
     rows, columns = np.arange(40) % 7 > 0, np.arange(30) < 25
-    size, genes = x[rows].sum(axis=1), x[rows, 10:25].T
-
-    def gene_loss(y, phi):
-        m = size * optimize.brentq(lambda mu: ((y - mu * size) / (1 + phi * mu * size)).sum(), 1e-9, 1, xtol=1e-15)
-        direct = special.gammaln(y + 1 / phi) - special.gammaln(1 / phi) + y * np.log(phi * m)
-        return np.log((m / (1 + phi * m)).sum()) / 2 - (direct - (y + 1 / phi) * np.log1p(phi * m)).sum()
-
-    best = optimize.minimize_scalar(
-        lambda phi: sum(gene_loss(y, phi) for y in genes), bounds=(0.01, 5), method="bounded", options={"xatol": 1e-9}
-    )
     model = vs.pp.vss_fit(ad.AnnData(chunked(x, n_chunks, 1)), mask_obs=rows, mask_var=columns)
-    assert model.dispersion == pytest.approx(best.x, rel=1e-4)
+    assert model.dispersion == pytest.approx(direct_global(x[rows, 10:25].T, x[rows].sum(axis=1)), rel=1e-4)
 
 
 def test_counts_of_ten_million():
@@ -201,3 +204,18 @@ def test_cells_that_share_their_totals_get_the_values_that_the_model_gives():
     vs.pp.vss(adata := ad.AnnData(counts))
     expected = vs.get.model(adata).transform(counts, size_factor=adata.obs[["vss_size_factor"]].to_numpy())
     np.testing.assert_array_equal(adata.X, expected.astype(np.float32))
+
+
+def test_rare_genes_that_are_fitted_together_give_the_dispersion_of_a_direct_fit():
+    x = dense(vs.datasets.simulate_counts(600, 300, mean=0.3, dispersion=0.5).X).astype(float)
+    x = x[x.sum(axis=1) > 0][:, x.sum(axis=0) > 0]
+    assert len(np.unique(rare := x.sum(axis=0)[x.sum(axis=0) < 100])) < 0.75 * len(rare)
+    assert vs.pp.vss_fit(ad.AnnData(x)).dispersion == pytest.approx(direct_global(x.T, x.sum(axis=1)), rel=1e-3)
+
+
+def test_deep_cells_learn_from_fewer_rows_whatever_their_container():
+    counts = dense(vs.datasets.simulate_counts(1500, 300, mean=200, dispersion=0.2).X)
+    sampled = vs.pp.vss_fit(ad.AnnData(counts)).dispersion
+    assert sampled == pytest.approx(0.2, rel=0.03)
+    for x in (sparse.csr_matrix(counts[::-1]), sparse.csc_matrix(counts), chunked(counts, 4, 1)):
+        assert vs.pp.vss_fit(ad.AnnData(x)).dispersion == pytest.approx(sampled, rel=1e-6)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import anndata as ad
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ from helpers import COUNT_METHODS, dense, layer, stabilized
 from scipy import stats
 
 import vss_sc as vs
+from vss_sc._anndata.find import data_of
+from vss_sc._model.apply import bind
 
 
 def test_import_extends_scanpy():
@@ -144,3 +148,15 @@ def test_nb_asinh_is_exact_from_the_smallest_counts_to_the_largest(cells):
     x = np.append([0, np.nan], np.geomspace(1e-200, 1e305, 5000))
     t = vs.pp.vss_fit(cells, "nb_asinh", dispersion=4).transform(x)
     np.testing.assert_allclose(t, np.arcsinh(2 * np.sqrt(x)), rtol=3e-15)
+
+
+@pytest.mark.parametrize("method", ["nb_matched", "nb_asinh", "log1p", "asinh", "anscombe_poisson"])
+def test_the_tables_of_a_large_matrix_agree_with_the_formula(cells, method):
+    """The counts cross every limit between the tables' parts, and the depths lie on both sides of the matched one."""
+    model = vs.pp.vss_fit(cells, method, size_factors=np.ones(cells.n_obs))
+    counts = np.r_[np.arange(200), np.round(np.geomspace(200, 2e6, 97)), 0.5, 40.25, 300.5]
+    size = np.append(np.geomspace(0.2, 200, 999), 1)
+    adata = ad.AnnData(np.tile(counts, (len(size), 1)), var=cells.var[[]])
+    data = replace(data_of(adata, None), checked=True)
+    values = bind(model, data, size_factors=size).layer(data.matrix)
+    np.testing.assert_allclose(values, model.transform(counts, size_factor=size[:, None]), rtol=1e-9)

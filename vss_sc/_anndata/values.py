@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._blocks import Block, Matrix, as_matrix, selector
+from .._blocks import Block, Matrix, are_copies, as_matrix, selector
 from .._data.data import Data, is_tally
 from .._data.design import labels, rows_by
 from .._model import checks
@@ -115,7 +115,7 @@ def _as_applied(model: Model, data: Data, key: str) -> Stabilizer:
 
 def x_was_edited(adata: AnnData, key: str) -> bool:
     """Whether the user has changed the copy of the result ``key`` in ``X``, as ``regress_out`` and ``scale`` do."""
-    if not mirrors(adata, key) or key not in layer_names(adata):
+    if not mirrors(adata, key) or key not in layer_names(adata) or are_copies(adata.X, adata.layers[key]):
         return False
     x, layer = matrix_of(adata, None), matrix_of(adata, key)
     if are_equal(x, layer):

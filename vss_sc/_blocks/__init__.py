@@ -9,11 +9,13 @@ from .block import Block, selector
 from .local import Compressed, Strided
 from .matrix import Matrix, Whole, by_row, reduce_items
 from .threads import in_threads, single_threaded_blas
+from .whole import are_copies, copied
 
 __all__ = [
     "Block",
     "Matrix",
     "Whole",
+    "are_copies",
     "as_matrix",
     "by_row",
     "copied",
@@ -35,15 +37,3 @@ def as_matrix(x: Any) -> Matrix:
     if sparse.issparse(x) or hasattr(x, "to_memory"):
         return Compressed(x)
     return Strided(x)
-
-
-def copied(x: Any) -> Any:
-    """A copy of an array in memory or in dask. Fresh memory is slow to touch, so all threads share that work."""
-    if sparse.issparse(x):
-        return type(x)((copied(x.data), copied(x.indices), x.indptr.copy()), shape=x.shape)
-    if not isinstance(x, np.ndarray):
-        return x.copy()
-    copy, n_parts = np.empty_like(x), x.nbytes // 2**23 + 1
-    parts = zip(np.array_split(copy, n_parts), np.array_split(x, n_parts), strict=True)
-    list(in_threads(lambda pair: np.copyto(*pair), [*parts]))
-    return copy

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -37,6 +37,18 @@ class Block:
             csr = values.tocsr()
             return cls(computable(csr.data), csr.indices, csr.indptr.astype(np.int64), *place).merged()
         return cls(computable(np.asarray(values)).ravel(), None, np.arange(n_rows + 1) * n_columns, *place)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence[Block], first_row: int = 0) -> Block:
+        """Blocks of the same columns, one below the other. It is dense only if they all are."""
+        if any(block.indices is not None for block in blocks):
+            blocks = [block.compressed() for block in blocks]
+        indptr = np.cumsum(np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]))
+        rows = slice(first_row, first_row + len(indptr) - 1)
+        if len(blocks) == 1:
+            return replace(blocks[0], rows=rows)
+        indices = None if blocks[0].indices is None else np.concatenate([block.column_of_values() for block in blocks])
+        return cls(np.concatenate([block.data for block in blocks]), indices, indptr, rows, blocks[0].columns)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -13,7 +13,8 @@ from .._utils.types import Array
 from .block import Block, computable, row_edges
 from .matrix import Fill, Matrix, S, Whole, reduce_items
 from .threads import in_threads
-from .transpose import transposed
+from .transpose import Transposition
+from .whole import copied
 
 BLOCK_VALUES = 2**20
 Place = tuple[slice, slice]
@@ -93,13 +94,14 @@ class Compressed(Local):
     is_sparse = True
 
     def __init__(self, x: Any) -> None:
-        self.shape, self.dtype, self._format = x.shape, np.dtype(x.dtype), x.format
+        self.shape, self.dtype = x.shape, np.dtype(x.dtype)
         if not sparse.issparse(x) and x.format != "csr":
             x = x.to_memory()
         self.in_memory = sparse.issparse(x)
         self._container = sparse.csr_array if isinstance(x, sparse.sparray) else sparse.csr_matrix
-        if x.format == "csc":
-            x = self._container(transposed(x.data, x.indices, x.indptr, x.shape[0]), shape=x.shape)
+        self._transposition = Transposition(x) if x.format == "csc" else None
+        if self._transposition is not None:
+            x = self._container(self._transposition.to_csr(), shape=x.shape)
         self.source = x = x.tocsr() if self.in_memory else x
         self._data, self._indices, indptr = (
             getattr(x, part) if self.in_memory else x.group[part] for part in ("data", "indices", "indptr")
@@ -114,8 +116,8 @@ class Compressed(Local):
         return super().reduce(summarize, whole=whole, size=size)
 
     def _cut(self, whole: Whole, n_values: int) -> list[Place]:
-        n_blocks = max(self.n_stored // n_values, 1)
-        n_blocks += n_blocks % 2 if n_blocks > 1 else 0  # so that no thread waits for an odd one out
+        # An even number, so that no thread waits for an odd one out.
+        n_blocks = max(2 * round(self.n_stored / n_values / 2 + 1 / 4), 1)
         return [(slice(a, b), slice(0, self.shape[1])) for a, b in pairwise(row_edges(self._indptr, n_blocks))]
 
     def _stored(self, rows: slice) -> slice:
@@ -135,19 +137,21 @@ class Compressed(Local):
         if dense:
             bands = _steps(self.shape[0], BLOCK_VALUES // self.shape[1])
             return self._map_to_dense(fill, dtype, [(rows, slice(0, self.shape[1])) for rows in bands])
-        index_type = np.int32 if max(self.n_stored, *self.shape) < 2**31 else np.int64
-        data, indices = np.empty(self.n_stored, dtype), np.empty(self.n_stored, index_type)
+        data, places = np.empty(self.n_stored, dtype), self._cut(whole, BLOCK_VALUES)
+        if self._transposition is not None:
+            self._each(lambda place: fill(self._read(place), data[self._stored(place[0])]), places)
+            csc = self._transposition.csc
+            arrays = self._transposition.back(data), copied(csc.indices[: self.n_stored]), csc.indptr.copy()
+            return self._container(arrays, shape=self.shape[::-1]).T
+        indices = np.empty(self.n_stored, np.int32 if max(self.n_stored, *self.shape) < 2**31 else np.int64)
 
         def work(place: Place) -> None:
             block, stored = self._read(place), self._stored(place[0])
             indices[stored] = block.column_of_values()
             fill(block, data[stored])
 
-        self._each(work, self._cut(whole, BLOCK_VALUES))
-        arrays = data, indices, self._indptr.astype(index_type)
-        if self._format == "csc":
-            return self._container(transposed(*arrays, self.shape[1]), shape=self.shape[::-1]).T
-        return self._container(arrays, shape=self.shape)
+        self._each(work, places)
+        return self._container((data, indices, self._indptr.astype(indices.dtype)), shape=self.shape)
 
     def rows(self, index: Array) -> Any:
         return sparse.csr_matrix(self.source[index])

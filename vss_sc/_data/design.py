@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
@@ -60,7 +61,7 @@ class Design:
             members[self.group_of[name]].append(name)
         return members
 
-    @property
+    @cached_property
     def groups(self) -> dict[str, Array]:
         """The rows of each group."""
         return {

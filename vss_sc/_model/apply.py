@@ -55,8 +55,7 @@ class Stabilizer:
     @cached_property
     def _by_row(self) -> tuple[list[Transform], Array]:
         """The groups' transforms and then those of the equalized tracks, and which of them each row takes."""
-        pairs = zip(self.transforms, self.groups.values(), strict=True)
-        transforms, number = [own.prepared(own.usable(self.size[rows])) for own, rows in pairs], self.group.copy()
+        transforms, number = [*self.transforms], self.group.copy()
         for group, rows in self.groups.items() if self.learned.equalizers else ():
             for row in rows[self.names[rows].isin([*self.learned.equalizers])]:
                 number[row] = len(transforms)
@@ -100,7 +99,7 @@ class Stabilizer:
 
     def layer(self, matrix: Matrix) -> Any:
         """The whole result, in the matrix's kind of container."""
-        dense = self._by_row[0][0].is_dense  # its tables are made here, and not by each thread
+        dense = self.transforms[0].is_dense
         return matrix.map(self.fill, matrix.float_type, dense=dense, whole="rows" if dense else "any")
 
 

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._blocks import Block, Matrix, as_matrix
 from .._data.data import Data
 from .._data.design import Design
-from .._stats.summaries.columns import ColumnTotals
+from .._stats.summaries.columns import ColumnTotals, column_sums
 from .._stats.summaries.rows import RowStats
 from .._stats.summaries.size_factors import empty_droplets
 from .._utils.types import Array
@@ -20,16 +19,17 @@ from .columns import counted_columns, share_present, true_columns, with_columns
 from .model import Model
 from .size_factors import RATIOS
 
-# One dispersion for all genes is known to about 1% from this many cells. Narrow panels need more.
+# One dispersion for all genes is known to about 1% from this many cells. Narrow panels need more, and deep cells fewer.
 _ROWS_DRAWN, _VALUES_DRAWN = 3000, 30_000_000
+_FEWEST_ROWS_DRAWN, _MOLECULES_DRAWN = 500, 10_000_000
 
 
 class Survey(NamedTuple):
-    """What one pass found. The last two are only for a fit."""
+    """What one pass found. The last two are only for a fit; ``kept`` has some rows' places, and their values."""
 
     rows: RowStats
     columns: ColumnTotals | None
-    drawn: Drawn | None
+    kept: list[tuple[Array, Block]]
 
 
 def prepare(model: Model, data: Data, design: Design, mask_var: Array | None) -> tuple[Model, Sample]:
@@ -38,7 +38,7 @@ def prepare(model: Model, data: Data, design: Design, mask_var: Array | None) ->
     counted, mask_var = true_columns(data, mask_var)
 
     def read() -> Survey:
-        share = _share_to_draw(model.recipe, data.matrix, used)
+        share = 0 if _is_quick_to_index(data.matrix) else _share_to_draw(model.recipe, data.matrix, used)
         return _survey(data, counted, used, share=share, logs=kind in RATIOS)
 
     found = read()
@@ -58,7 +58,8 @@ def prepare(model: Model, data: Data, design: Design, mask_var: Array | None) ->
     assert found.columns is not None
     model = with_columns(model.with_notes(notes), data, found.columns, used.sum())
     cells = design.within(used & ~is_droplet)
-    return model, Sample(data, cells, found.rows, total, used, mask_var, found.columns.total, drawn=found.drawn)
+    drawn = _drawn(data.matrix, found, used, _share_to_draw(model.recipe, data.matrix, used))
+    return model, Sample(data, cells, found.rows, total, used, mask_var, found.columns.total, drawn=drawn)
 
 
 def measure(model: Model, data: Data, groups: Mapping[str, Array], column: Array, *, exactly: bool) -> Array:
@@ -81,26 +82,43 @@ def _survey(
     """Summarize all rows. Of those ``used`` in a fit, sum the columns, and keep about this ``share``."""
     n_rows, n_columns = data.matrix.shape
 
-    def summarize(block: Block) -> tuple[list[tuple[slice, RowStats]], Any, list[tuple[Array, Any]]]:
+    def summarize(block: Block) -> tuple[list[tuple[slice, RowStats]], Any, list[tuple[Array, Block]]]:
         rows, columns, kept = RowStats.of(block, counted), None, []
         if used is not None:
             columns = ColumnTotals.of(block, used[block.rows], n_columns, has_nan=rows.any_nan, logs=logs)
             if share:
                 chosen = used[block.rows] & (rows.lottery() < share)
-                kept.append((block.rows.start + np.flatnonzero(chosen), block.of_rows(chosen).to_scipy()))
+                kept.append((block.rows.start + np.flatnonzero(chosen), block.of_rows(chosen).compressed()))
         return [(block.rows, rows)], columns, kept
 
     size = 0 if used is None else 32 * n_columns
     pieces, columns, kept = data.matrix.reduce(summarize, whole="rows" if share else "any", size=size)
-    drawn = None
-    if share and used is not None:
-        index, parts = np.concatenate([rows for rows, _ in kept]), [part for _, part in kept]
-        if len(index) > share * used.sum() / 2:  # rows that are all alike draw the same lot
-            drawn = Drawn(index, as_matrix(sparse.vstack(parts, format="csr")))
-    return Survey(RowStats.joined(pieces, n_rows), columns, drawn)
+    return Survey(RowStats.joined(pieces, n_rows), columns, kept)
+
+
+def _drawn(matrix: Matrix, found: Survey, used: Array, most: float) -> Drawn | None:
+    """Enough rows to learn from, in memory; or ``None`` if the matrix itself should be read."""
+    enough = max(_FEWEST_ROWS_DRAWN / used.sum(), _MOLECULES_DRAWN / found.rows.total[used].sum())
+    share = min(most, enough)
+    if not share or (share == 1 and _is_quick_to_index(matrix)):
+        return None
+    is_drawn = used & (found.rows.lottery() < share)
+    if is_drawn.sum() <= share * used.sum() / 2:  # rows that are all alike draw the same lot
+        return None
+    index = np.flatnonzero(is_drawn)
+    if _is_quick_to_index(matrix):
+        drawn = as_matrix(matrix.rows(index))
+    else:
+        drawn = as_matrix(Block.stacked([block.of_rows(is_drawn[rows]) for rows, block in found.kept]).to_scipy())
+    return Drawn(index, drawn, drawn.reduce(lambda block: column_sums(block, np.ones(block.shape[0]))[0]))
+
+
+def _is_quick_to_index(matrix: Matrix) -> bool:
+    """Whether rows can be drawn after the first pass. If not, it must keep aside those that may be."""
+    return matrix.in_memory and matrix.is_sparse
 
 
 def _share_to_draw(method: Method, matrix: Matrix, used: Array) -> float:
-    """How many of the used rows to keep aside. There is no need if they are few, and in memory already."""
+    """What share of the used rows to draw, unless they turn out to be deep."""
     share = float(max(_ROWS_DRAWN, _VALUES_DRAWN / matrix.shape[1]) / used.sum())
-    return 0 if not method.learns_from_few_rows or (share >= 1 and matrix.in_memory) else min(share, 1)
+    return min(share, 1) if method.learns_from_few_rows else 0

@@ -38,10 +38,10 @@ def curves_table(model: Model) -> pd.DataFrame:
         else:
             shape = model.typical_shape(group)
             parts.append(np.column_stack([_SHOWN_MEANS, shape.sd(_SHOWN_MEANS), shape(_SHOWN_MEANS)]))
-    table = pd.DataFrame(np.concatenate(parts), columns=["mean", "sd", "value"])
     codes = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    table.insert(0, "experiment", pd.Categorical.from_codes(codes, pd.Index(model.groups, dtype=object)))
-    return table
+    experiment = pd.Categorical.from_codes(codes, pd.Index(model.groups, dtype=object))
+    mean, sd, value = np.concatenate(parts).T
+    return pd.DataFrame({"experiment": experiment, "mean": mean, "sd": sd, "value": value})
 
 
 def _content(model: Model) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from .._utils.jit import kernel
 from .._utils.types import Array
 
 ORDER = 8  # nodes an octave: one cache line, and an error near 10⁻⁶ for functions like 1/x
@@ -27,14 +28,21 @@ def weights(position: Array, order: int) -> Array:
     return np.ascontiguousarray(spread)
 
 
-def octave_nodes(octaves: Array) -> Array:
+def octave_nodes(octaves: Array, order: int = ORDER) -> Array:
     """The nodes of each interval from 2ᵏ to 2ᵏ⁺¹."""
-    return np.asarray(np.ldexp((nodes(ORDER) + 3) / 2, octaves[:, None]))
+    return np.asarray(np.ldexp((nodes(order) + 3) / 2, octaves[:, None]))
 
 
 def octave_of(x: Array) -> Array:
     """The k for which 2ᵏ ≤ x < 2ᵏ⁺¹."""
     return np.asarray(np.frexp(x)[1] - 1)
+
+
+@kernel
+def place_in_octave(x: float) -> tuple[int, float]:
+    """The same for one positive number, and where it lies within the octave, from −1 to 1."""
+    bits = np.float64(x).view(np.int64)
+    return int(bits >> 52) - 1023, float(bits & (2**52 - 1)) / 2**51 - 1
 
 
 def octave_weights(x: Array) -> Array:

@@ -24,10 +24,11 @@ METHODS: dict[str, type[Method]] = {}
 
 
 class Drawn(NamedTuple):
-    """Some rows of the data: which they are, and their values."""
+    """Some rows of the data: which they are, their values, and each column's sum over them."""
 
     rows: Array
     matrix: Matrix
+    column_total: Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._stats.dispersion import estimates as estimate
-from .._stats.dispersion.count_summary import CountSummarizer
+from .._stats.dispersion.count_summary import CountSummarizer, kinds_of_genes
 from .._stats.dispersion.likelihood import Likelihood
 from .._utils.hashing import hashed
 from .._utils.types import Array
@@ -110,14 +110,15 @@ def panels(
     Columns are dealt out by a hash of their names, so the first panel is a random sample that does not
     depend on their order. It is ample for what columns have in common: a global φ or a trend.
     """
-    rows, matrix = sample.drawn or (slice(None), sample.data.matrix)
+    rows, matrix, total = sample.drawn or (slice(None), sample.data.matrix, sample.column_total)
     n_panels = -(-len(columns) // _PANEL)
     if n_panels > 1:
         columns = columns[np.argsort(hashed(sample.data.names[columns]))]
     if pooled and sample.mask_var is None and matrix.shape[1] <= _PANEL:
         columns = np.arange(matrix.shape[1])  # it passes over empty columns itself, which spares a copy without them
     for panel in map(np.sort, np.array_split(columns, n_panels)):
-        summarizer = CountSummarizer(matrix.shape[1], panel, pooled=pooled, squares=squares)
+        kinds = kinds_of_genes(total[panel], int(np.count_nonzero(sample.size[rows]))) if pooled else None
+        summarizer = CountSummarizer(matrix.shape[1], panel, pooled=kinds, squares=squares)
         yield panel, Likelihood(summarizer.summarize(matrix, sample.size[rows], sample.rows))
 
 

@@ -11,9 +11,11 @@ import numpy as np
 from ..._blocks import in_threads
 from ..._utils.jit import kernel, summing_kernel
 from ..._utils.types import Array
+from ..chebyshev import ORDER
 from .count_summary import CountSummary
 
-_GENES_PER_TASK = 2048
+_GENES_PER_TASK = 4096
+_TILE = 64  # genes that are worked on side by side, so that the inner loops vectorize
 
 
 class Likelihood:
@@ -32,11 +34,13 @@ class Likelihood:
 
     def slope(self, genes: Array, dispersion: Array, *, cox_reid: bool) -> tuple[Array, Array]:
         """The derivative by φ, and roughly the information about φ, of each gene at its own ``dispersion``."""
-        out = np.empty((len(genes), 2))
+        out, summary = np.empty((len(genes), 2)), self.summary
+        depths = summary.size, summary.cells, summary.counts, summary.n_genes
 
         def work(start: int) -> None:
             part = slice(start, start + _GENES_PER_TASK)
-            _slopes(*self.summary[:-1], genes[part], dispersion[part], cox_reid, self.least_mean, self.mean, out[part])
+            _depth_slopes(*depths, genes[part], dispersion[part], cox_reid, self.least_mean, self.mean, out[part])
+            _add_count_slopes(summary.tally, summary.value, summary.frequency, genes[part], dispersion[part], out[part])
 
         for _ in in_threads(work, range(0, len(genes), _GENES_PER_TASK)):
             pass
@@ -75,29 +79,49 @@ def _count_slope(y: float, phi: float) -> float:
 
 
 @summing_kernel
-def _best_mean(s: Array, cells: Array, counts: Array, phi: float, mu: float) -> float:
-    """Solve Σ (y − μs)/(1 + φμs) = 0 by Newton's method."""
+def _fit_means(s: Array, cells: Array, counts: Array, phi: Array, mu: Array) -> None:
+    """Solve Σ (y − μs)/(1 + φμs) = 0 for a tile of genes, by Newton's method. ``counts`` is node × gene."""
+    residual, slope = np.empty(_TILE), np.empty(_TILE)
     for _ in range(100):
-        residual, slope = 0.0, 0.0
+        residual[:], slope[:], largest = 0, 0, 0.0
         for k in range(len(s)):
-            q = 1 / (1 + phi * mu * s[k])
-            residual += (counts[k] - cells[k] * mu * s[k]) * q
-            slope += (cells[k] + phi * counts[k]) * mu * s[k] * q * q
-        step = min(max(residual / slope, -0.75), 3.0)
-        mu *= 1 + step
-        if abs(step) < 1e-5:  # the error left is about the step's square
+            size, n = s[k], cells[k]
+            for i in range(_TILE):
+                m = mu[i] * size
+                q = 1 / (1 + phi[i] * m)
+                residual[i] += (counts[k, i] - n * m) * q
+                slope[i] += (n + phi[i] * counts[k, i]) * m * q * q
+        for i in range(_TILE):
+            step = min(max(residual[i] / slope[i], -0.75), 3.0)
+            mu[i] *= 1 + step
+            largest = max(largest, abs(step))
+        if largest < 1e-5:  # the error left is about the step's square
             break
-    return mu
 
 
 @summing_kernel
-def _slopes(
+def _depth_terms(
+    s: Array, cells: Array, counts: Array, phi: Array, mu: Array, least_mean: float
+) -> tuple[Array, Array, Array]:
+    """For a tile of genes: the part of the slope that depends on depth, and the sums of m/(1 + φm) and its square."""
+    slope, first, second = np.zeros(_TILE), np.zeros(_TILE), np.zeros(_TILE)
+    for k in range(len(s)):
+        size, n = s[k], cells[k]
+        for i in range(_TILE):
+            m = max(mu[i] * size, least_mean)
+            damped = m / (1 + phi[i] * m)
+            slope[i] += n * m * (damped - m * curvature(phi[i] * m)) - counts[k, i] * damped
+            first[i] += n * damped
+            second[i] += n * damped * damped
+    return slope, first, second
+
+
+@kernel
+def _depth_slopes(
     size: Array,
     cells: Array,
     counts: Array,
-    tally: Array,
-    value: Array,
-    frequency: Array,
+    n_genes: Array,
     genes: Array,
     dispersion: Array,
     cox_reid: bool,
@@ -105,26 +129,36 @@ def _slopes(
     mean: Array,
     out: Array,
 ) -> None:
+    """Fit the means, and write the information and the terms of the slope that involve them."""
     s, n = size.ravel(), cells.ravel()
-    y = np.empty(len(s))
+    y, phi, mu = np.empty((len(s), _TILE)), np.empty(_TILE), np.empty(_TILE)
+    for start in range(0, len(genes), _TILE):
+        for i in range(_TILE):
+            place = min(start + i, len(genes) - 1)  # the last gene fills up the last tile
+            g = np.uint64(genes[place])
+            phi[i], mu[i] = dispersion[place], mean[g]
+            for o in range(len(size)):
+                for k in range(ORDER):
+                    y[np.uint64(o * ORDER + k), i] = counts[o, g, k]
+        if not least_mean:
+            _fit_means(s, n, y, phi, mu)
+        slope, first, second = _depth_terms(s, n, y, phi, mu, least_mean)
+        for i in range(min(_TILE, len(genes) - start)):
+            g = genes[start + i]
+            mean[g] = mu[i]
+            out[start + i, 0] = n_genes[g] * (slope[i] + (second[i] / (2 * first[i]) if cox_reid else 0.0))
+            out[start + i, 1] = n_genes[g] * second[i] / 2
+
+
+@summing_kernel
+def _add_count_slopes(
+    tally: Array, value: Array, frequency: Array, genes: Array, dispersion: Array, out: Array
+) -> None:
+    """Add the derivative of Σh(y)."""
     # Genes often share a φ, and then each node's term is worked out once.
     node_slope, node_phi = np.empty(value.shape), np.full(value.shape, np.nan)
     for i in range(len(genes)):
         g, phi = genes[i], dispersion[i]
-        for o in range(size.shape[0]):
-            for k in range(size.shape[1]):
-                y[o * size.shape[1] + k] = counts[o, g, k]
-        if not least_mean:
-            mean[g] = _best_mean(s, n, y, phi, mean[g])
-        slope, first, second = 0.0, 0.0, 0.0
-        for k in range(len(s)):
-            m = max(mean[g] * s[k], least_mean)
-            damped = m / (1 + phi * m)
-            slope += n[k] * m * (damped - m * curvature(phi * m)) - y[k] * damped
-            first += n[k] * damped
-            second += n[k] * damped * damped
-        out[i, 0] = slope + (second / (2 * first) if cox_reid else 0.0)
-        out[i, 1] = second / 2
         if g >= tally.shape[1]:  # its counts are tallied with another gene's
             continue
         slope, above = 0.0, 0

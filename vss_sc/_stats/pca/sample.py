@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from ..._blocks import Block, by_row
 from ..._utils.types import Array
@@ -43,16 +42,7 @@ def _joined(parts: list[Split], n_values: int) -> list[Split]:
         run.append(parts.pop(0))
         n_waiting += len(run[-1].sparse.data)
         if n_waiting >= n_values or not parts:
-            block = _stacked([part.sparse for part in run])
-            rows = slice(first_row, first_row + block.shape[0])
-            joined.append(Split(replace(block, rows=rows), np.vstack([part.left for part in run])))
-            run, first_row, n_waiting = [], rows.stop, 0
+            block = Block.stacked([part.sparse for part in run], first_row)
+            joined.append(Split(block, np.vstack([part.left for part in run])))
+            run, first_row, n_waiting = [], block.rows.stop, 0
     return joined
-
-
-def _stacked(blocks: list[Block]) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
-    if all(block.indices is None for block in blocks):
-        return Block.of(np.vstack([block.dense() for block in blocks]))
-    return Block.of(sparse.vstack([block.to_scipy() for block in blocks], format="csr"))

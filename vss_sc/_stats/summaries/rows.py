@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._blocks import Block, Matrix
-from ..._utils.jit import kernel, summing_kernel
+from ..._utils.jit import summing_kernel
 from ..._utils.types import Array
 
 
@@ -24,16 +24,16 @@ class RowStats(NamedTuple):
     @classmethod
     def of(cls, block: Block, counted: Array | None = None) -> RowStats:
         """The rows of a block. If a mask is given, only the ``counted`` columns enter the total."""
-        total, n_fractions, n_nan = _row_sums(block.data, block.indptr)
+        # From 0 up, floats are in the order of their bits, and a search among integers vectorizes.
+        sums, ranges = _row_sums(block.data, block.data.view(f"i{block.data.itemsize}"), block.indptr)
+        (total, has_fractions, has_nan), (smallest, largest) = sums, ranges.view(block.data.dtype)
         if counted is not None:
             total = weighted_row_sums(*block.nonzeros(), counted[block.columns])
-        # From 0 up, floats are in the order of their bits, and a search among integers vectorizes.
-        smallest, largest = _row_ranges(block.data.view(f"i{block.data.itemsize}"), block.indptr).view(block.data.dtype)
-        if n_nan.any() or np.signbit(smallest).any():
+        if has_nan.any() or np.signbit(smallest).any():
             starts, is_filled = block.indptr[:-1], np.diff(block.indptr) > 0
             smallest[is_filled] = np.fmin.reduceat(block.data, starts[is_filled])
             largest[is_filled] = np.fmax.reduceat(block.data, starts[is_filled])
-        return cls(total, n_fractions > 0, n_nan > 0, smallest, largest)
+        return cls(total, has_fractions > 0, has_nan > 0, smallest, largest)
 
     @classmethod
     def joined(cls, pieces: list[tuple[slice, RowStats]], n_rows: int) -> RowStats:
@@ -65,31 +65,22 @@ def row_stats(matrix: Matrix) -> RowStats:
 
 
 @summing_kernel
-def _row_sums(data: Array, indptr: Array) -> Array:
-    sums = np.zeros((3, len(indptr) - 1))
+def _row_sums(data: Array, bits: Array, indptr: Array) -> tuple[Array, Array]:
+    """Each row's total, and whether it has fractions and NaN; and the least and greatest of its ``bits``."""
+    sums, ranges = np.zeros((3, len(indptr) - 1)), np.zeros((2, len(indptr) - 1), bits.dtype)
     for i in range(len(indptr) - 1):
-        row = data[indptr[i] : indptr[i + 1]]
-        total, n_fractions, n_nan = 0.0, 0, 0
-        for k in range(len(row)):
-            y = np.float64(row[k])
-            total += y if y == y else 0.0
-            n_fractions += y > np.floor(y)
-            n_nan += y != y
-        sums[0, i], sums[1, i], sums[2, i] = total, n_fractions, n_nan
-    return sums
-
-
-@kernel
-def _row_ranges(data: Array, indptr: Array) -> Array:
-    ranges = np.zeros((2, len(indptr) - 1), data.dtype)
-    for i in range(len(indptr) - 1):
-        row = data[indptr[i] : indptr[i + 1]]
-        if len(row):
-            smallest = largest = row[0]
-            for k in range(len(row)):
-                smallest, largest = min(smallest, row[k]), max(largest, row[k])
+        first, last = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        if first < last:
+            total, has_fractions, has_nan, smallest, largest = 0.0, False, False, bits[first], bits[first]
+            for k in range(first, last):
+                y = data[k]
+                total += y if y == y else data.dtype.type(0)
+                has_fractions |= y > np.floor(y)
+                has_nan |= y != y
+                smallest, largest = min(smallest, bits[k]), max(largest, bits[k])
+            sums[0, i], sums[1, i], sums[2, i] = total, has_fractions, has_nan
             ranges[0, i], ranges[1, i] = smallest, largest
-    return ranges
+    return sums, ranges
 
 
 @summing_kernel

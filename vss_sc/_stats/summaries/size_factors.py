@@ -22,7 +22,7 @@ def empty_droplets(total: Array) -> Array:
     filled = np.sort(total[total > 0])
     if not len(filled) or filled[0] >= _MOST_AMBIENT:
         return np.zeros(len(total), bool)
-    anchor = np.quantile(filled, 0.75, weights=filled, method="inverted_cdf")
+    anchor = filled[np.searchsorted(held := np.cumsum(filled), 0.75 * held[-1])]
 
     def small(edge: float) -> float:
         n_below = np.searchsorted(filled, edge)

@@ -13,7 +13,8 @@ from ..._utils.jit import kernel
 from ..._utils.types import Array
 
 _SUMMED_BELOW = 24  # up to this expected count the binomial sum is taken term by term
-_N_TERMS = 80  # the chance of more than this is then under 10⁻¹⁸
+_REACH = 36  # the sum itself is good this far, so that tables can run across that limit
+_N_TERMS = 100  # the chance of more than this is then under 10⁻¹⁸
 _TILE = 64
 NOTICEABLE = 1.5  # a row this many times shallower than s₀ is about a tenth of an SD too low
 
@@ -23,7 +24,8 @@ def depth_for_cells(size: Array) -> float:
 
     The 5th to the 15th are averaged, so that s₀ does not leap as a shallow sample grows past a tenth of the cells.
     """
-    low = np.quantile(size[size > 0], np.linspace(0.05, 0.15, 21), method="lower")
+    ordered = np.sort(size[size > 0])
+    low = ordered[(np.linspace(0.05, 0.15, 21) * (len(ordered) - 1)).astype(np.intp)]
     return float(low[0] * np.exp(np.log(low / low[0]).mean()))
 
 
@@ -55,17 +57,31 @@ def matched(t: Callable[[Array], Array], y: Array, size: Array, matched_depth: f
     return value
 
 
+def n_summed(p: Array) -> Array:
+    """The least count that is too large for :func:`by_sum`, where each molecule is kept with the chance ``p``."""
+    return np.asarray(np.ceil(_SUMMED_BELOW / p))
+
+
+def by_sum(t: Callable[[Array], Array], n: Array, p: Array, matched_depth: float) -> Array:
+    """The expectation for small counts (flat), term by term."""
+    return _binomial_sums(n, p, t(np.arange(_N_TERMS) / matched_depth))
+
+
+def by_three_points(t: Callable[[Array], Array], n: Array, p: Array, matched_depth: float) -> Array:
+    """The same for large counts, from points with the binomial's first four moments. The error falls as (np)^-2.5."""
+    mean = n * p
+    variance, skew = mean * (1 - p), (1 - 2 * p) / 2
+    reach = np.sqrt(skew**2 + 3 * variance - 2 * p * (1 - p))
+    up, down, centre = skew + reach, skew - reach, t(mean / matched_depth)
+    rise, fall = ((t((mean + offset) / matched_depth) - centre) / offset for offset in (up, down))
+    return np.asarray(centre + variance * (rise - fall) / (2 * reach))
+
+
 def _expected(t: Callable[[Array], Array], n: Array, p: Array, matched_depth: float) -> Array:
-    value = _binomial_sums(n, p, t(np.arange(_N_TERMS) / matched_depth))
-    if (large := ~(n * p < _SUMMED_BELOW)).any():
-        # Three points that share the binomial's first four moments: the error falls as (np)^-2.5.
-        mean, p = n[large] * p[large], p[large]
-        variance = mean * (1 - p)
-        skew = (1 - 2 * p) / 2
-        reach = np.sqrt(skew**2 + 3 * variance - 2 * p * (1 - p))
-        up, down, centre = skew + reach, skew - reach, t(mean / matched_depth)
-        rise, fall = ((t((mean + offset) / matched_depth) - centre) / offset for offset in (up, down))
-        value[large] = centre + variance * (rise - fall) / (2 * reach)
+    is_small = n < n_summed(p)
+    value = by_sum(t, np.where(is_small, n, 0), p, matched_depth)
+    if (large := ~is_small).any():
+        value[large] = by_three_points(t, n[large], p[large], matched_depth)
     return value
 
 
@@ -80,7 +96,7 @@ def _binomial_sums(n: Array, p: Array, t: Array) -> Array:
         for i in range(size):
             if p[start + i] != last:
                 last, log_miss = p[start + i], np.log1p(-p[start + i])
-            count[i] = n[start + i] if n[start + i] * last < _SUMMED_BELOW else 0
+            count[i] = n[start + i] if n[start + i] * last < _REACH else 0
             chance[i], odds[i], total[i], most = np.exp(count[i] * log_miss), last / (1 - last), 0, max(most, count[i])
         for j in range(int(min(most, _N_TERMS - 1))):
             reciprocal, value = 1 / (j + 1), t[j + 1]

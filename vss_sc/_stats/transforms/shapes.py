@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ..loggrid import LogGrid, cell
 
 class Shape(ABC):
     """An increasing function, its inverse, and the noise that it assumes."""
+
+    is_interpolated: ClassVar[bool] = True  # whether polynomials may stand for it
 
     @abstractmethod
     def __call__(self, x: Array) -> Any: ...
@@ -35,6 +37,8 @@ class Parametric(Shape):
 
 class Identity(Shape):
     """x."""
+
+    is_interpolated = False  # counts must come out exactly as they went in
 
     def __call__(self, x: Array) -> Any:
         return x
@@ -117,6 +121,7 @@ class Tabulated(Shape):
     sigma: Array
     value: Array
 
+    is_interpolated = False  # it has corners
     BITS, HEADROOM = 5, 64  # the table goes on to HEADROOM times the largest mean seen
 
     @classmethod

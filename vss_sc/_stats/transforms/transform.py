@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._blocks import Block, in_threads
-from ..._utils.jit import kernel
+from ..._blocks import Block
 from ..._utils.types import Array
-from ..small_counts import others, small_counts
+from .lookup import Interpolator, Tables
 from .matching import matched
 from .shapes import Parametric, Shape
 
 _IN_CACHE = 2**15  # values whose temporary arrays are never written to memory
-_VALUES_PER_ENTRY = 48  # in a row, for each entry of its table: more would cost more than they save
-_SHARED_WIDTH = 64
+_WORTH_INTERPOLATING = 2**17  # values: for fewer, exact tables are quicker to make
+_VALUES_PER_ENTRY = 48  # in a row, for each entry of an exact table: more would cost more than they save
 _SAMPLING_STRIDE = 61  # a prime, so that it does not keep to the same few columns
 
 
@@ -49,10 +49,6 @@ class Transform(ABC):
         """The transform of imagined genes with these means."""
         return self
 
-    def prepared(self, size: Array) -> Transform:
-        """The same, ready to fill many blocks whose rows have these size factors."""
-        return self
-
     @property
     def varies_by_column(self) -> bool:
         return isinstance(self.shape, Parametric) and np.ndim(self.shape.a) > 0
@@ -68,8 +64,6 @@ class Scaled(Transform):
 
     t: Shape
     matched_depth: float | None = None
-    # Some size factors in order, and for each the values of the counts 0, 1, 2, …
-    tabulated: tuple[Array, Array] | None = None
 
     @property
     def shape(self) -> Shape:
@@ -106,17 +100,18 @@ class Scaled(Transform):
             high[short] *= 2
         return elementwise.find_root(gap, (0.0, high), args=(t, size), tolerances={"xrtol": 1e-12}).x
 
-    def _table(self, size: Array, width: int) -> Array:
-        return self(np.arange(width + 1.0), size[:, None])
+    @cached_property
+    def _interpolator(self) -> Interpolator:
+        return Interpolator(self.t, self.matched_depth)
 
-    def prepared(self, size: Array) -> Transform:
-        # Totals are whole numbers, so many cells have only a few thousand size factors between them.
-        distinct = np.unique(size)
-        if self.varies_by_column or len(size) < 1000 or len(distinct) > len(size) / 4:
-            return self
-        parts = np.array_split(distinct, len(distinct) // 500 + 1)
-        table = np.concatenate([*in_threads(lambda part: self._table(part, _SHARED_WIDTH), parts)])
-        return replace(self, tabulated=(distinct, table))
+    def _tables(self, block: Block, size: Array) -> Tables:
+        if self.t.is_interpolated and len(block.data) >= _WORTH_INTERPOLATING:
+            return self._interpolator.tables(size)
+        n_nonzeros = len(block.data)
+        if block.indices is None:
+            n_nonzeros = _SAMPLING_STRIDE * int(np.count_nonzero(block.data[::_SAMPLING_STRIDE]))
+        n_small = np.clip(n_nonzeros // (_VALUES_PER_ENTRY * len(size)), 4, 4096)
+        return Tables.exact(self(np.arange(float(n_small)), size[:, None]))
 
     def fill(self, block: Block, size: Array, out: Array) -> None:
         if isinstance(self.t, Parametric) and self.varies_by_column:
@@ -127,25 +122,7 @@ class Scaled(Transform):
                     block.data[part] / size[part]
                 )
             return
-        # Most values are small integers, which a short table for each row answers.
-        if self.tabulated is not None:
-            table, entry = self.tabulated[1], np.searchsorted(self.tabulated[0], size)
-        else:
-            n_nonzeros = len(block.data)
-            if block.indices is None:
-                n_nonzeros = _SAMPLING_STRIDE * int(np.count_nonzero(block.data[::_SAMPLING_STRIDE]))
-            table = self._table(size, int(np.clip(n_nonzeros // (_VALUES_PER_ENTRY * len(size)), 4, 4096)))
-            entry = np.arange(len(size))
-        width = table.shape[1] - 1
-        index = small_counts(block.data, width)
-        _look_up(index, block.indptr, table, entry, out)
-        rest, n_in_row = others(index, width, block.indptr)
-        out[rest] = self(block.data[rest].astype(np.float64), np.repeat(size, n_in_row))
-
-
-@kernel
-def _look_up(index: Array, indptr: Array, table: Array, entry: Array, out: Array) -> None:
-    for i in range(len(entry)):
-        row = table[entry[i]]
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            out[k] = row[index[k]]
+        if len(out) and self._tables(block, size).look_up(block, out):
+            rest = np.flatnonzero(np.isnan(out))
+            n_in_row = np.diff(np.searchsorted(rest, block.indptr))
+            out[rest] = self(block.data[rest].astype(np.float64), np.repeat(size, n_in_row))
