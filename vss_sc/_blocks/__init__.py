@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .block import Block, selector
+from .block import Block, column_at, selector
 from .local import Compressed, Strided
 from .matrix import Matrix, Whole, by_row, reduce_items
 from .threads import in_threads, single_threaded_blas
@@ -18,6 +18,7 @@ __all__ = [
     "are_copies",
     "as_matrix",
     "by_row",
+    "column_at",
     "copied",
     "in_threads",
     "reduce_items",

@@ -79,7 +79,11 @@ class Block:
         rows = slice(0, np.count_nonzero(mask))
         if self.indices is None:
             return replace(Block.of(self.dense()[mask]), columns=self.columns)
-        return Block(*_take_rows(self.data, self.indices, self.indptr, np.flatnonzero(mask)), rows, self.columns)
+        indptr = np.append(0, np.cumsum(np.diff(self.indptr)[mask]))
+        data, indices = np.empty(indptr[-1], self.data.dtype), np.empty(indptr[-1], self.indices.dtype)
+        for source, target in ((self.data, data), (self.indices, indices)):
+            _copy_rows(source, self.indptr[:-1][mask], indptr, target)
+        return Block(data, indices, indptr, rows, self.columns)
 
     def with_values(self, data: Array) -> Block:
         """Other values in the places of the stored ones."""
@@ -143,6 +147,14 @@ def computable(values: Array) -> Array:
 
 
 @kernel
+def column_at(indices: Array | None, k: Any, first: Any) -> Any:
+    """For kernels: the column of stored value ``k``, whose row starts at ``first``, in a sparse or dense block."""
+    if indices is None:
+        return k - first
+    return np.uint64(indices[k])
+
+
+@kernel
 def _compress(dense: Array) -> tuple[Array, Array, Array]:
     flat, n = dense.ravel(), 0
     for k in range(len(flat)):
@@ -174,16 +186,11 @@ def _take(data: Array, indices: Array, indptr: Array, position: Array) -> tuple[
 
 
 @kernel
-def _take_rows(data: Array, indices: Array, indptr: Array, rows: Array) -> tuple[Array, Array, Array]:
-    starts = np.zeros(len(rows) + 1, np.int64)
-    for i in range(len(rows)):
-        starts[i + 1] = starts[i] + indptr[rows[i] + 1] - indptr[rows[i]]
-    kept, columns = np.empty(starts[-1], data.dtype), np.empty(starts[-1], indices.dtype)
-    for i in range(len(rows)):
-        source, target = np.uint64(indptr[rows[i]]), np.uint64(starts[i])
-        for k in range(np.uint64(starts[i + 1] - starts[i])):
-            kept[target + k], columns[target + k] = data[source + k], indices[source + k]
-    return kept, columns, starts
+def _copy_rows(values: Array, first: Array, indptr: Array, out: Array) -> None:
+    for i in range(len(first)):
+        source, target = np.uint64(first[i]), np.uint64(indptr[i])
+        for k in range(np.uint64(indptr[i + 1] - indptr[i])):
+            out[target + k] = values[source + k]
 
 
 @kernel

@@ -70,6 +70,21 @@ def _add_scaled(_: Any, total: Any, factor: Any, line: Any) -> Any:
     return line(line, line.dtype, line), generate
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """``prefetch(array, k)``: start to bring element ``k`` into the cache. It is harmless past the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, number = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])  # to read, into the nearest cache, as data
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 add_scaled: Any = intrinsic(_add_scaled)

@@ -39,7 +39,7 @@ def in_processes(work: Callable[[int], R], n_tasks: int, description: str, *, wo
         pool = loky.ProcessPoolExecutor(n_workers, initializer=_start, initargs=arguments)
     with watched, lifeline, pool:
         try:
-            # Python warns of forks beside threads. The only others are BLAS's and Arrow's, which handle it.
+            # Python warns of forks beside threads. Ours are idle, and those of BLAS and Arrow handle it.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
                 tasks = [pool.submit(_run, i) for i in range(n_tasks)]

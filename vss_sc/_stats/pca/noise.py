@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._blocks import column_at
 from ..._utils.jit import kernel
 from ..._utils.types import Array
 from ..transforms.residuals import PearsonResiduals, Split
@@ -11,6 +12,8 @@ from ..transforms.transform import Transform
 from .operand import Operand
 
 _RUNGS = np.array([1.0, 2, 3, 5, 10, 30, 300, 30_000])  # the counts between which a value's noise is interpolated
+_N_RUNGS = len(_RUNGS)
+_DEPTH_STEPS = 128  # in an octave; rows of one step share their table of noise
 # Of the variance that a well-expressed gene usually has beyond counting, none is shared with other genes in
 # negative-binomial simulations, and most is in real cells.
 _UNSHARED = 0.5
@@ -93,16 +96,20 @@ def _counting(operand: Operand, transform: Transform | None, size: Array) -> Cou
         return None
     n_rows, n_columns = operand.shape
 
-    def summarize(part: Split) -> tuple[Array, float]:
-        block, sums = part.sparse, np.zeros((n_columns, 2))
-        own = size[block.rows]
-        value = transform(_RUNGS, own[:, None])
-        noise = _RUNGS * (value - transform(_RUNGS - 1, own[:, None])) ** 2
-        _add_noise(block.data, block.indices, block.indptr, value, noise, sums)
-        return sums, own @ noise[:, 0]
+    steps, depth_of = np.unique(np.round(_DEPTH_STEPS * np.log2(size)), return_inverse=True)
+    depth = 2 ** (steps[:, None] / _DEPTH_STEPS)
+    value = transform(_RUNGS, depth)
+    noise = _RUNGS * (value - transform(_RUNGS - 1, depth)) ** 2
+    slope = np.diff(noise) / np.maximum(np.diff(value), 1e-30)
 
-    sums, one_count = operand.reduce(summarize)
-    one_count /= size.sum()  # a count falls in a row with a chance that is in proportion to its size factor
+    def summarize(part: Split) -> Array:
+        block, sums = part.sparse, np.zeros((n_columns, 2))
+        _add_noise(block.data, block.indices, block.indptr, depth_of[block.rows], value, noise[:, 0], slope, sums)
+        return sums
+
+    sums = operand.reduce(summarize)
+    # A count falls in a row with a chance that is in proportion to its size factor.
+    one_count = size @ noise[depth_of, 0] / size.sum()
     mean = np.clip(sums[:, 1] / n_rows, 0, transform.shape(_RUNGS[-1:]))
     level = mean / np.sqrt(one_count)
     count = np.maximum(transform.shape.inverse(mean), level)  # the inverse is far too low for a rare gene
@@ -110,19 +117,30 @@ def _counting(operand: Operand, transform: Transform | None, size: Array) -> Cou
 
 
 @kernel
-def _add_noise(data: Array, indices: Array | None, indptr: Array, value: Array, noise: Array, out: Array) -> None:
+def _add_noise(
+    data: Array,
+    indices: Array | None,
+    indptr: Array,
+    depth: Array,
+    value: Array,
+    least: Array,
+    slope: Array,
+    out: Array,
+) -> None:
     """Add each value's noise, and the value itself, to its column's row of ``out``."""
-    for i in range(len(value)):
-        first, rungs = np.uint64(indptr[i]), value[i]
-        slopes = np.diff(noise[i]) / np.maximum(np.diff(rungs), 1e-30)
-        for k in range(first, np.uint64(indptr[i + 1])):
-            t, j = min(data[k], rungs[-1]), k - first if indices is None else np.uint64(indices[k])
-            rung = np.uint64(0)
-            for higher in range(1, len(_RUNGS) - 1):  # counted and not searched, since a branch here is unpredictable
-                rung += np.uint64(t > rungs[higher])
-            between = noise[i, rung] + slopes[rung] * (max(t, rungs[0]) - rungs[rung])
-            out[j, 0] += min(between, t * t)  # below one count it is t²
-            out[j, 1] += data[k]
+    noise, rungs, slopes = np.empty(np.diff(indptr).max()), np.empty(_N_RUNGS), np.empty(_N_RUNGS - 1)
+    for i in range(len(depth)):
+        first, n, lowest = np.uint64(indptr[i]), np.uint64(indptr[i + 1] - indptr[i]), least[depth[i]]
+        rungs[:], slopes[:] = value[depth[i]], slope[depth[i]]
+        for k in range(n):  # a loop of its own, with no search for the rung, so that it vectorizes
+            t, between = np.float64(data[first + k]), lowest
+            for rung in range(_N_RUNGS - 1):
+                between += slopes[rung] * (min(max(t, rungs[rung]), rungs[rung + 1]) - rungs[rung])
+            noise[k] = min(between, t * t)  # below one count it is t²
+        for k in range(n):
+            j = column_at(indices, first + k, first)
+            out[j, 0] += noise[k]
+            out[j, 1] += data[first + k]
 
 
 def _usual_excess(excess: Array, level: Array) -> Array:

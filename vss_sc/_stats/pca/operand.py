@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +54,8 @@ class Operand:
         if self.parts is not None or not (self.matrix.in_memory or self.shape[0] * self.shape[1] <= _SMALL_VALUES):
             return self
         # Each block of a product fills a cache line for every column, so there must not be many.
-        return replace(self, parts=self.reduce(lambda part: [part], max(64 * self.shape[1], self.matrix.n_stored // 8)))
+        n_values = math.isqrt(self.matrix.n_stored * 64 * self.matrix.shape[1])
+        return replace(self, parts=self.reduce(lambda part: [part], 2 * n_values))
 
     def less(self, design: Any, coefficients: Array) -> Operand:
         """The operand less ``design @ coefficients``, where the design is sparse and has few columns.
@@ -81,24 +83,39 @@ class Operand:
         """Assemble a result that each block gives for its own rows."""
         return by_row(self.reduce(lambda part: [(part.sparse.rows, of_block(part))]), self.shape[0])
 
-    def multiplier(self, thin: Array) -> Callable[[Split], Array]:
-        """A function from a block to its product with a matrix that has a row for each column."""
+    def _multiplier(self, thin: Array, rows: Array | None = None) -> Callable[[Split], Array]:
         lines, low_rank, k = products.panels(thin), self._short_right.T @ thin, thin.shape[1]
-        return lambda part: products.times(part.sparse, lines, k) + part.left @ low_rank
+
+        def multiply(part: Split) -> Array:
+            return np.asarray(products.times(part.sparse, lines, k, _own(rows, part)) + part.left @ low_rank)
+
+        return multiply
 
     def times(self, thin: Array) -> Array:
         """The product with a matrix that has a row for each column."""
-        return self.by_row(self.multiplier(thin))
+        return self.by_row(self._multiplier(thin))
 
-    def transposed_times(self, thin: Array | Callable[[Split], Array]) -> Array:
-        """The transpose's product with a matrix that has a row for each row, or that a function makes of each block."""
+    def transposed_times(self, thin: Array) -> Array:
+        """The transpose's product with a matrix that has a row for each row."""
+        return self._transposed_times(lambda part: thin[part.sparse.rows])
 
+    def gram_times(self, thin: Array, weight_of: Callable[[Split], Array], rows: Array) -> Array:
+        """In one pass, Aᵀ·weight·A @ thin, where A is the rows in a mask, and a function weighs a block's rows."""
+        multiply = self._multiplier(thin, rows)
+
+        def weighted(part: Split) -> Array:
+            return np.asarray(multiply(part) * (weight_of(part) * rows[part.sparse.rows]).astype(np.float32)[:, None])
+
+        return self._transposed_times(weighted, rows)
+
+    def _transposed_times(self, thin_of: Callable[[Split], Array], rows: Array | None = None) -> Array:
         def multiply(part: Split) -> tuple[Array, Array]:
-            own = thin(part) if callable(thin) else thin[part.sparse.rows]
-            return products.transposed_times(part.sparse, own), part.left.T @ own
+            thin = thin_of(part)
+            return products.transposed_times(part.sparse, thin, _own(rows, part)), part.left.T @ thin
 
         product, low_rank = self.reduce(multiply, 256 * len(self.right))
-        return np.asarray(product + self._short_right @ low_rank)
+        product += self._short_right @ low_rank
+        return np.asarray(product)
 
     @cached_property
     def _short_right(self) -> Array:
@@ -110,6 +127,10 @@ class Operand:
         right, n = self.right, np.bincount(batch)[:, None]
         sums, left = self.reduce(lambda part: part_sums(part, batch, right), 32 * len(right))
         return moments_of(sums, by_row(left, len(batch)), right, batch, n)
+
+
+def _own(rows: Array | None, part: Split) -> Array | None:
+    return None if rows is None else rows[part.sparse.rows]
 
 
 def intercept(n_rows: int) -> Any:

@@ -4,30 +4,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._blocks import Block, by_row
+from ..._blocks import Block
 from ..._utils.types import Array
+from ..summaries.columns import column_sums
 from ..transforms.residuals import Split
-from .operand import Operand, moments_of, part_sums
+from .operand import Operand
 from .solver import require_complete
 
 
 def survey(operand: Operand, counted: Array, chosen: Array) -> tuple[Array, Operand]:
     """In one pass, the column means over the rows in the mask ``counted``, and the rows in the mask ``chosen``."""
-    right, batch = operand.right, (~counted).astype(np.intp)
-    sums, left, parts = operand.reduce(
-        lambda part: (*part_sums(part, batch, right), _rows_of(part, chosen[part.sparse.rows])), 128 * len(right)
-    )
-    mean = moments_of(sums, by_row(left, len(batch)), right, batch, np.bincount(batch)[:, None]).mean
-    require_complete(mean)
-    return mean[0], replace(operand, parts=_joined(parts, 32 * len(right)))
+
+    def summarize(part: Split) -> tuple[Array, Array, list[Split]]:
+        own = counted[part.sparse.rows]
+        return column_sums(part.sparse, own)[0], own @ part.left, _rows_of(part, chosen[part.sparse.rows])
+
+    total, left, parts = operand.reduce(summarize, 128 * len(operand.right))
+    mean = (total + operand.right @ left) / counted.sum()
+    require_complete(mean[None])
+    return mean, replace(operand, parts=_joined(parts, 32 * len(operand.right)))
 
 
 def _rows_of(part: Split, chosen: Array) -> list[Split]:
     block = part.sparse
     if not chosen.any():
         return []
-    if not chosen.all():
-        block = Block.of((block.dense() if block.indices is None else block.to_scipy())[chosen])
+    block = block.of_rows(chosen)
     if block.indices is None and np.count_nonzero(block.data) < len(block.data) / 4:
         block = block.compressed()  # which is quicker to multiply
     return [Split(block, part.left[chosen])]

@@ -5,8 +5,8 @@ docs/pca.md gives the reasons. Nothing here depends on the values' units, or on 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ from ..transforms.transform import Transform
 from . import lanczos, spikes
 from .noise import ColumnNoise, column_noise
 from .operand import Operand
-from .products import WIDTH
-from .regression import regress, row_squares, solve
+from .products import WIDTH, scaled_less_outer
+from .regression import regress, row_squares, take_out
 from .sample import survey
 from .solver import N_COMPS, Components, orient
 
@@ -46,7 +46,7 @@ def weighted_pca(
     """The components of values that ``transform`` made, if that is known. It reads the operand at most three times."""
     counted, lot = rows.size > 0, salted(rows.names, rng.integers(2**63, dtype=np.uint64))
     chosen = np.zeros(len(lot), bool)
-    chosen[np.flatnonzero(counted)[np.argsort(lot[counted], kind="stable")[:SAMPLE_ROWS]]] = True
+    chosen[np.flatnonzero(counted)[np.argsort(lot[counted])[:SAMPLE_ROWS]]] = True
     with single_threaded_blas():
         operand = operand.held()
         mean, sample = survey(operand, counted, chosen)
@@ -54,8 +54,9 @@ def weighted_pca(
         # The noise is what the signal leaves, so the signal is sought even if fewer components are asked for.
         k = max(n_comps, min(N_COMPS, sample.shape[0] - 1, sample.shape[1]))
         eigenvalues, axes = _axes(sample.less(rows.design[chosen], weights.coefficients), weights, k, lot[chosen], rng)
-        if sample.shape[0] < counted.sum():
-            eigenvalues, axes = _refined(operand.less(rows.design, weights.coefficients), counted, weights, axes)
+        if (rest := counted & ~chosen).any():
+            residuals = operand.less(rows.design, weights.coefficients)
+            eigenvalues, axes = _refined(residuals, rest, weights, eigenvalues, axes)
         spectrum = weights.judge(eigenvalues, axes, max(int(counted.sum()) - rows.design.shape[1], 1))
         least = _least_scale(spectrum)
         spectrum = spikes.Spectrum(eigenvalues[:n_comps], spectrum.edge, spectrum.reliability[:n_comps])
@@ -63,8 +64,7 @@ def weighted_pca(
         # Rows' weights shape the axes, but never a row's scores, or depth would return.
         loadings = orient(weights.to_loadings(axes[:, :n_comps]))
         scores = (sample if chosen.all() else operand).centred(mean).times(loadings)
-        effects = solve(rows.design, counted * 1.0, rows.design.T @ (scores * counted[:, None]))
-        scores -= rows.design @ effects
+        effects = take_out(rows.design, counted * 1.0, scores)
 
     variance = spectrum.eigenvalues * np.maximum(spectrum.reliability, least) ** 2
     found = np.einsum("ik,ik,i->k", scores, scores, counted, dtype=np.float64) / (counted.sum() - 1)
@@ -115,21 +115,24 @@ class _Weights:
         variance = weighted.variance * columns.weight
         return cls(columns, rows / rows.mean(), quietest, weighted.coefficients, variance, shallow.astype(np.float32))
 
-    def _damped(self, axes: Array) -> Array:
-        """Shrink the direction of depth, which all p columns share, by √p: it then counts as one column would."""
-        lost = 1 - max(int(np.count_nonzero(self.variance)), 1) ** -0.5
-        return np.asarray(axes - np.outer(self.shallow, lost * self.shallow @ axes))
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """The root of each column's weight, and how much of the direction of depth is taken away.
 
-    def _scaled(self, thin: Array) -> Array:
-        return np.asarray(thin * np.sqrt(self.columns.weight, dtype=np.float32)[:, None])
+        That direction, which all p columns share, shrinks by √p: it then counts as one column would.
+        """
+        lost = 1 - max(int(np.count_nonzero(self.variance)), 1) ** -0.5
+        return np.sqrt(self.columns.weight, dtype=np.float32), lost * self.shallow
 
     def to_loadings(self, axes: Array) -> Array:
         """From axes among the weighted columns to coefficients of the values."""
-        return self._scaled(self._damped(axes))
+        root, lost = self._factors
+        return scaled_less_outer(axes, root, root * lost, self.shallow @ axes)
 
     def to_axes(self, products: Array) -> Array:
         """The transpose of :meth:`to_loadings`."""
-        return self._damped(self._scaled(products))
+        root, lost = self._factors
+        return scaled_less_outer(products, root, lost, (root * self.shallow) @ products)
 
     def judge(self, eigenvalues: Array, axes: Array, n_rows: int) -> spikes.Spectrum:
         """Find the edge, taking all the variance for noise at first, and then what the reliable components leave.
@@ -160,26 +163,30 @@ def _axes(residuals: Operand, weights: _Weights, k: int, lot: Array, rng: np.ran
 
     # The noise's components do not converge, so they would follow the rows' order if the start did.
     first = np.empty((n_rows, WIDTH), np.float32)
-    first[np.argsort(lot, kind="stable")] = rng.standard_normal(first.shape, np.float32)
+    first[np.argsort(lot)] = rng.standard_normal(first.shape, np.float32)
     squares, axes = lanczos.right_vectors(times, transposed_times, first, n_columns, k, rng, _TOLERANCE)
     return squares / (n_rows - 1), axes
 
 
-def _refined(residuals: Operand, counted: Array, weights: _Weights, axes: Array) -> tuple[Array, Array]:
-    """Better axes from one pass over all rows, by Nyström's method, which never overstates an eigenvalue.
+def _refined(
+    residuals: Operand, rest: Array, weights: _Weights, eigenvalues: Array, axes: Array
+) -> tuple[Array, Array]:
+    """Better axes from one pass over the ``rest`` of the rows, by Nyström's method.
 
     Without it the sample's rows would lie further out than the rest, since their own noise shaped the axes.
     """
-    multiply = residuals.multiplier(weights.to_loadings(axes))
-    noise_of: Callable[[Split], Array] = row_squares(residuals.right, weights.columns.weight)
-    quietest, heaviest = weights.quietest, weights.rows.max()
+    noise_of = row_squares(residuals.right, weights.columns.weight, rest)
 
-    def weighted_scores(part: Split) -> Array:
-        weight = counted[part.sparse.rows] * heaviest * quietest / np.maximum(noise_of(part), quietest)
-        return np.asarray(multiply(part) * weight.astype(np.float32)[:, None])
+    def weight_of(part: Split) -> Array:
+        return np.asarray(weights.rows.max() * weights.quietest / np.maximum(noise_of(part), weights.quietest))
 
-    image = weights.to_axes(residuals.transposed_times(weighted_scores)).astype(np.float64) / (counted.sum() - 1)
+    from_rest = weights.to_axes(residuals.gram_times(weights.to_loadings(axes), weight_of, rest))
+    degrees = len(weights.rows) - 1
+    from_sample = axes * (eigenvalues * degrees)  # which needs no product, since the axes are its eigenvectors
+    image = (from_sample + from_rest) / (degrees + rest.sum())
     within, turn = np.linalg.eigh(axes.T @ image)
     kept = within > 1e-7 * within.max()
-    vectors, singular, _ = np.linalg.svd(image @ (turn * kept / np.sqrt(np.where(kept, within, 1))), False)
-    return singular**2, vectors.astype(np.float32)
+    root = image @ (turn * kept / np.sqrt(np.where(kept, within, 1)))
+    squares, turn = np.linalg.eigh(root.T @ root)
+    squares, turn = np.maximum(squares[::-1], 0), turn[:, ::-1]
+    return squares, (root @ (turn / np.sqrt(np.maximum(squares, 1e-12 * squares[0] or 1)))).astype(np.float32)
