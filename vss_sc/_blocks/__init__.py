@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .block import Block, column_at, selector
 from .local import Compressed, Strided
-from .matrix import Matrix, Whole, by_row, reduce_items
+from .matrix import Matrix, Whole, add, by_row, reduce_items
 from .threads import in_threads, single_threaded_blas
 from .whole import are_copies, copied
 
@@ -15,6 +15,7 @@ __all__ = [
     "Block",
     "Matrix",
     "Whole",
+    "add",
     "are_copies",
     "as_matrix",
     "by_row",

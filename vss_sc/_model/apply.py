@@ -67,11 +67,6 @@ class Stabilizer:
         """In words: which of the rows can be compared, and in what units."""
         return statement(self.model, {group: self.names[rows] for group, rows in self.groups.items()})
 
-    def of_rows(self, rows: Array) -> Stabilizer:
-        """The same for a matrix of only these rows."""
-        groups = {name: np.flatnonzero(self.group[rows] == i) for i, name in enumerate(self.groups)}
-        return replace(self, size=self.size[rows], groups=groups, names=self.names[rows])
-
     def of_columns(self, columns: Array) -> Stabilizer:
         """The same for a matrix of only these columns."""
         return replace(self, learned=self.learned.at(columns))
@@ -82,19 +77,26 @@ class Stabilizer:
 
     def fill(self, block: Block, out: Array) -> None:
         """Write a block's stabilized values to ``out``."""
-        transforms, number = self._by_row[0], self._by_row[1][block.rows]
+        self._fill(block, block.rows, self.size[block.rows], out)
+
+    def _fill(self, block: Block, rows: slice | Array, size: Array, out: Array) -> None:
+        transforms, number = self._by_row[0], self._by_row[1][rows]
         for first, last in runs(number):
             transform, part = transforms[number[first]], block.rows_between(first, last)
             edges = np.array([first, last]) * block.shape[1] if transform.is_dense else block.indptr[[first, last]]
-            transform.fill(part, transform.usable(self.size[part.rows]), out[edges[0] : edges[1]])
+            transform.fill(part, transform.usable(size[first:last]), out[edges[0] : edges[1]])
 
     def block(self, block: Block) -> Block:
         """A block's stabilized values."""
+        return self.block_at(block, block.rows, self.size[block.rows])
+
+    def block_at(self, block: Block, rows: slice | Array, size: Array) -> Block:
+        """The same for a block that holds these rows of the matrix, at these size factors."""
         if self.transforms[0].is_dense:
             result = replace(Block.of(np.empty(block.shape, np.float32)), rows=block.rows, columns=block.columns)
         else:
             result = block.with_values(np.empty(len(block.data), np.float32))
-        self.fill(block, result.data)
+        self._fill(block, rows, size, result.data)
         return result
 
     def layer(self, matrix: Matrix) -> Any:

@@ -30,6 +30,10 @@ class Thinner:
         size = total / np.median(total[total > 0]) if is_unscaled else stabilizer.size
         return cls(stabilizer, size, salted(data.obs.index, salts[0]), salted(data.names, salts[1]))
 
+    def afresh(self, draw: int) -> Self:
+        """The same with other luck for each ``draw`` after the first, which is 0."""
+        return replace(self, row_seed=self.row_seed * np.uint64(2 * draw + 1))
+
     def counts(self, block: Block, rows: Array, size: Array, *, whole: bool = False) -> Block:
         """Thin a block, which holds these rows of the matrix, down to these size factors."""
         own = self.size[rows]
@@ -40,6 +44,6 @@ class Thinner:
         """The stabilized values of the same."""
         if (size < self.size[rows]).any():
             block = self.counts(block, rows, size)
-        stabilizer = self.stabilizer.of_rows(rows)
-        stabilizer = replace(stabilizer, size=size) if stabilizer.model.reference else stabilizer
-        return stabilizer.block(replace(block, rows=slice(0, len(rows))))
+        return self.stabilizer.block_at(
+            block, rows, size if self.stabilizer.model.reference else self.stabilizer.size[rows]
+        )

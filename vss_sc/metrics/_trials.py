@@ -9,6 +9,7 @@ from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from .._anndata.maker import sizes_of_cells
 from .._anndata.values import Values
@@ -21,6 +22,7 @@ from .._stats.pca import neighbours, solver
 from .._stats.pca.operand import intercept
 from .._stats.pca.weighted import Rows, weighted_pca
 from .._stats.summaries.rows import row_stats
+from .._stats.thinning import thinned
 from .._utils.types import Array
 from ..methods import Method
 from ..methods._table import MOST_REPLICATES, resolve
@@ -63,12 +65,12 @@ class Cells:
         n = data.matrix.shape[0]
         rows = np.sort(rng.choice(n, min(n, N_CELLS), replace=False))
         counts = Block.of(data.matrix.rows(rows)).to_scipy()
-        stats, drawn = row_stats(as_matrix(counts)), replace(data, matrix=as_matrix(counts), obs=data.obs.iloc[rows])
-        checks.check_counts(drawn, stats)
-        checks.check_complete(drawn, stats, "the cell metrics")
+        found, drawn = row_stats(as_matrix(counts)), replace(data, matrix=as_matrix(counts), obs=data.obs.iloc[rows])
+        checks.check_counts(drawn, found)
+        checks.check_complete(drawn, found, "the cell metrics")
         checks.check_one_assay(data)
         expressed = np.asarray(counts.sum(axis=0)).ravel() > 0
-        rows, counts = rows[stats.total > 0], counts[stats.total > 0][:, expressed].astype(np.float32)
+        rows, counts = rows[found.total > 0], counts[found.total > 0][:, expressed].astype(np.float32)
         if len(rows) < _FEWEST_CELLS or counts.shape[1] < 4:
             raise ValueError(
                 f"The cell metrics need {_FEWEST_CELLS} non-empty cells and 4 expressed genes, but there are "
@@ -124,13 +126,13 @@ class Trial:
     def mixed(self) -> tuple[Any, Array]:
         """The counts with a random half of the cells thinned to a third, and which cells those are."""
         counts = self.cells.counts
-        thinned = self._for_depth.permutation(counts.shape[0]) % 2 == 0
-        return _thin(counts, np.repeat(np.where(thinned, 1 / 3, 1), np.diff(counts.indptr)), self._for_depth), thinned
+        is_thinned = self._for_depth.permutation(counts.shape[0]) % 2 == 0
+        return _thin(counts, np.where(is_thinned, 1 / 3, 1), self._for_depth), is_thinned
 
     @cached_property
     def halves(self) -> tuple[Any, Any]:
         """Every count split at random in two."""
-        seen = _thin(self.cells.counts, 0.5, self._for_counts)
+        seen = _thin(self.cells.counts, np.full(len(self.cells.rows), 0.5), self._for_counts)
         return seen, self.cells.counts - seen
 
     @cached_property
@@ -151,10 +153,17 @@ class Trial:
     def depth_leakage(self, mixed_embedding: Array) -> float:
         """The cross-validated AUC with which the PCs tell thinned cells from the rest."""
         from sklearn.linear_model import LogisticRegression
-        from sklearn.model_selection import cross_val_score
+        from sklearn.model_selection import StratifiedKFold
 
         standardized = mixed_embedding / np.maximum(mixed_embedding.std(axis=0), 1e-20)
-        return float(cross_val_score(LogisticRegression(), standardized, self.mixed[1], scoring="roc_auc").mean())
+        is_thinned, areas = self.mixed[1], []
+        for train, test in StratifiedKFold().split(
+            standardized, is_thinned
+        ):  # cross_val_score takes three times as long
+            weights = LogisticRegression().fit(standardized[train], is_thinned[train]).coef_[0]
+            ranks = stats.rankdata(standardized[test] @ weights)
+            areas.append(0.5 + (ranks[is_thinned[test]].mean() - ranks[~is_thinned[test]].mean()) / len(test))
+        return float(np.mean(areas))
 
     def heldout_gain(self, route: Route) -> float:
         """How well neighbours in one half of the counts predict the other half."""
@@ -166,11 +175,9 @@ class Trial:
         return neighbours.overlap(*(graph(self.cells.embed(route, *half)) for half in self.gene_halves))
 
 
-def _thin(counts: Any, keep: float | Array, rng: np.random.Generator) -> Any:
-    """Keep each molecule with some chance. A fraction of one is kept whole or not at all."""
-    thinned, whole = counts.copy(), np.floor(counts.data)
-    thinned.data[:] = rng.binomial(whole.astype(np.int64), keep)
-    if (fraction := counts.data - whole).any():
-        thinned.data += fraction * (rng.random(len(whole)) < keep)
-    thinned.eliminate_zeros()
-    return thinned
+def _thin(counts: Any, keep: Array, rng: np.random.Generator) -> Any:
+    """Keep each molecule with its row's chance."""
+    seeds = (rng.integers(2**64, size=n, dtype=np.uint64) for n in counts.shape)
+    result = thinned(Block.of(counts.copy()), keep, *seeds).to_scipy()
+    result.eliminate_zeros()
+    return result

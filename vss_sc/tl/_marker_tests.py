@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
-from .._blocks import Block, Matrix
+from .._blocks import Block, Matrix, add, in_threads
 from .._model.thinner import Thinner
 from .._stats import ranks
-from .._stats.summaries.columns import sums_by_group
+from .._stats.summaries.columns import add_changes, sums_by_group
 from .._stats.thinning import shallower
 from .._utils.log import progress
 from .._utils.memory import require_memory
 from .._utils.types import Array
+
+# By chance, one thinning can leave a small group without a rare gene, and Welch's test then trusts its variance of 0.
+_ROWS_THINNED, _MOST_DRAWS = 1000, 8
+_BAND_VALUES = 2**20  # a block is large enough to be worth its sums; its temporary arrays need not be
 
 
 class Scores(NamedTuple):
@@ -42,47 +46,60 @@ class Tester:
             target[own] = shallower(size[own], [size[other] for other in members if other is not own])
         return target
 
-    def _values(self, block: Block, chosen: Array, target: Array) -> Block:
+    def _values(self, block: Block, chosen: Array, target: Array, draw: int = 0) -> Block:
         rows = block.rows.start + np.flatnonzero(chosen[block.rows])
-        return self.thinner.values(block.of_rows(chosen[block.rows]), rows, target[rows])
+        thinner = self.thinner.afresh(draw) if draw else self.thinner
+        return thinner.values(block.of_rows(chosen[block.rows]), rows, target[rows])
 
     def t_tests(self, comparisons: list[Array], *, overestimate: bool) -> Iterator[Scores]:
         """Welch's test, for all comparisons in one pass.
 
         It compares means, which depth matching has made equal already. So a row is thinned only if its counterpart lies
         below the matched depth, or has under half of its depth, which skews the values of rare genes differently. The
-        change is added to the groups' sums.
+        change is added to the groups' sums. For a small side it is the mean of several draws.
         """
         stabilizer, sides = self.thinner.stabilizer, [side[self.group] for side in comparisons]
         matched = min(stabilizer.learned.matched_depths.values(), default=np.inf)
-        targets = [self._targets(side) for side in sides]
+        targets = [*in_threads(self._targets, sides)]
         size = self.thinner.size
-        chosen = [target < np.clip(matched, size / 2, size) * 0.99 for target in targets]
+        n_rows = np.array([np.bincount(side + 1, minlength=3)[1:] for side in sides])
+        n_draws = np.minimum(-(-_ROWS_THINNED // n_rows), _MOST_DRAWS)
+        draws = [  # for each comparison and draw, the rows to thin
+            [(target < np.clip(matched, size / 2, size) * 0.99) & (n[side] > draw) for draw in range(n.max())]
+            for side, target, n in zip(sides, targets, n_draws, strict=True)
+        ]
 
-        def summarize(block: Block) -> tuple[dict[int, Array], dict[tuple[int, int], Array]]:
-            values, changes = stabilizer.block(block), dict[tuple[int, int], Array]()
-            for i, (side, target, rows) in enumerate(zip(sides, targets, chosen, strict=True)):
-                if (here := rows[block.rows]).any():
-                    old = sums_by_group(values, side[block.rows], here, squares=True)
-                    new = self._values(block, rows, target)
-                    sums = sums_by_group(new, side[block.rows][here], np.ones(here.sum()), squares=True)
-                    changes |= {(i, own): sums[own] - old[own] for own in old}
-            return sums_by_group(values, self.group[block.rows], np.ones(block.shape[0]), squares=True), changes
+        def summarize(block: Block) -> tuple[dict[int, Array], Array]:
+            by_group: dict[int, Array] = {}
+            changes = np.zeros((len(comparisons), 2, block.shape[1], 2))
+            for band in block.bands(_BAND_VALUES):
+                values = stabilizer.block(band)
+                for side, target, own, sums in zip(sides, targets, draws, changes, strict=True):
+                    for draw, rows in enumerate(own):
+                        if len(here := np.flatnonzero(rows[band.rows])):
+                            add_changes(values, here, self._values(band, rows, target, draw), side[band.rows], sums)
+                by_group = add(
+                    by_group, sums_by_group(values, self.group[band.rows], np.ones(band.shape[0]), squares=True)
+                )
+            return by_group, changes
 
         n_bytes = 16 * self.matrix.shape[1] * (3 * len(comparisons) + 1)
-        by_group, changes = self.matrix.reduce(summarize, size=4 * n_bytes)
-        for i, side in enumerate(comparisons):
-            moments = []
+        by_group, changes = self.matrix.reduce(summarize, size=2 * n_bytes)
+
+        def test(i: int) -> Scores:
+            side, moments = comparisons[i], []
             for own in (1, 0):
                 parts = [sums for g, sums in by_group.items() if side[g] == own]
-                total, squares = np.sum(parts, axis=0) + changes.get((i, own), 0)
-                n = np.count_nonzero(sides[i] == own)
+                total, squares = np.sum(parts, axis=0) + changes[i, own].T / n_draws[i, own]
+                n = n_rows[i, own]
                 moments += [total / n, np.sqrt(np.maximum(squares - total**2 / n, 0) / max(n - 1, 1)), n]
             if overestimate:  # scanpy takes the group's size even if that is the larger, which makes false markers
                 moments[5] = min(moments[2], moments[5])
             with np.errstate(invalid="ignore", divide="ignore"):
                 score, pvalue = stats.ttest_ind_from_stats(*moments, equal_var=False)
-            yield Scores(np.where(np.isnan(score), 0, score), np.nan_to_num(pvalue, nan=1))
+            return Scores(np.where(np.isnan(score), 0, score), np.nan_to_num(pvalue, nan=1))
+
+        return in_threads(test, range(len(comparisons)))
 
     def rank_sums(self, comparisons: list[Array], *, tie_correct: bool) -> Iterator[Scores]:
         """Wilcoxon's test, with a pass for each comparison. It compares distributions, so any row may be thinned."""
@@ -92,14 +109,15 @@ class Tester:
             score = ranks.rank_sum_scores(self._keys(side), self.matrix.shape[1], n, tie_correct=tie_correct)
             yield Scores(score, 2 * stats.norm.sf(np.abs(score)))
 
-    def _keys(self, side: Array) -> Array:
-        target = self._targets(side)
+    def _keys(self, side: Array) -> list[list[Array]]:
+        target, is_tested = self._targets(side), side >= 0
 
-        def summarize(block: Block) -> list[Array]:
-            return [ranks.sort_keys(self._values(block, side >= 0, target), side[block.rows][side[block.rows] >= 0])]
+        def summarize(block: Block) -> list[list[Array]]:
+            own = side[block.rows]
+            return [ranks.sort_keys(self._values(block, is_tested, target), own[own >= 0])]
 
         self._require_room("Wilcoxon's test")
-        return np.concatenate(self.matrix.reduce(summarize))
+        return self.matrix.reduce(summarize)
 
     def regressions(self, groups: list[int], **options: Any) -> Iterator[Scores]:
         """The coefficients of one logistic regression that tells all the groups apart."""

@@ -12,7 +12,7 @@ from scipy import stats
 
 from .._anndata import write
 from .._anndata.values import counts_and_stabilizer, report_ignored_edit, require_one_scale
-from .._blocks import Block, Matrix
+from .._blocks import Block, Matrix, in_threads
 from .._data.data import Mask, column_of, is_tally, mask_of
 from .._model.thinner import Thinner
 from .._stats.summaries.columns import reciprocal, sums_by_group
@@ -100,12 +100,15 @@ def rank_genes_groups(
     else:
         results = tester.t_tests(comparisons, overestimate=method == "t-test_overestim_var")
     scaled, detected = _group_sums(data.matrix, group, tester.thinner.size, len(numbers), detected=pts)
-    tables = {}
-    for g, comparison, scores in zip(tested, comparisons, results, strict=False):
-        fold = _log_fold_change(scaled, comparison, group, tester.thinner.size)
-        table = _table(data.names, genes, scores, fold, corr_method)
+
+    def ranked(tested_as: tuple[Array, Scores]) -> pd.DataFrame:
+        fold = _log_fold_change(scaled, tested_as[0], group, tester.thinner.size)
+        table = _table(data.names, genes, tested_as[1], fold, corr_method)
         order = np.argsort(-(table["scores"].abs() if rankby_abs else table["scores"]).to_numpy(), kind="stable")
-        tables[names[g]] = table.iloc[order[:n_genes]]
+        return table.iloc[order[:n_genes]]
+
+    rankings = in_threads(ranked, [*zip(comparisons, results, strict=False)])
+    tables = dict(zip([names[g] for g in tested], rankings, strict=True))
 
     params = {"groupby": groupby, "reference": str(reference), "method": method, "use_raw": False, "layer": key}
     result: dict[str, Any] = {"params": params | {"corr_method": corr_method}}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
 
 from ..._utils.log import progress
 from ..._utils.types import Array
@@ -32,11 +31,11 @@ def leading(
         near = slice(max(start - WIDTH, 0), stop)  # in exact arithmetic the image overlaps no earlier block
         fresh = image - overlap[:, near] @ basis[near]
         if stop >= 2 * k + WIDTH:
-            values = linalg.eigvalsh(projected, check_finite=False)[-k:]
+            values = np.linalg.eigvalsh(projected)[-k:]
             if (np.abs(values - previous) <= tolerance * values + 1e-7 * values[-1]).all():
                 break
             previous = values
-    values, vectors = linalg.eigh(projected, driver="evd")
+    values, vectors = np.linalg.eigh(projected)
     largest = slice(None, -k - 1, -1)
     return np.maximum(values[largest], 0), basis[: len(projected)].T @ vectors[:, largest].astype(np.float32)
 

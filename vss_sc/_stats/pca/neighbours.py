@@ -5,16 +5,25 @@ import numpy as np
 from ..._blocks import Block
 from ..._utils.jit import kernel
 from ..._utils.types import Array
+from ..summaries.columns import column_sums
+from ..summaries.rows import RowStats
 
+_BAND = 48  # points whose distances stay in the cache
 _WEIGHTS = np.linspace(0.05, 0.95, 10)
 
 
 def nearest(points: Array, k: int) -> Array:
     """The exact ``k`` nearest other points of each, in no order."""
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=min(k, len(points) - 1), algorithm="brute").fit(points)
-    return np.asarray(search.kneighbors(return_distance=False))
+    points, k = (points - points.mean(axis=0)).astype(np.float32), min(k, len(points) - 1)
+    halves = np.einsum("ij,ij->i", points, points) / 2
+    # The product of these two is half of each squared distance, less a constant for each row.
+    left, right = np.column_stack([-points, np.ones_like(halves)]), np.vstack([points.T, halves])
+    found = np.empty((len(points), k), np.intp)
+    for start in range(0, len(points), _BAND):
+        distance = left[start : start + _BAND] @ right
+        np.fill_diagonal(distance[:, start:], np.inf)
+        found[start : start + _BAND] = np.argpartition(distance, k - 1)[:, :k]
+    return found
 
 
 def overlap(a: Array, b: Array) -> float:
@@ -29,29 +38,33 @@ def predictive_gain(seen: Block, unseen: Block, neighbours: Array) -> float:
     It is in nats per 1,000 molecules. The pooled profile is shrunk towards the global one by the weight
     that predicts best. Both blocks are sparse.
     """
-    data, indices, indptr = seen.nonzeros()
-    overall = np.bincount(indices, data, seen.shape[1]) + 0.5
+    overall = column_sums(seen, np.ones(seen.shape[0]))[0] + 0.5
+    pooled_total = np.maximum(RowStats.of(seen).total[neighbours].sum(axis=1), 1e-9)
     counts, columns, starts = unseen.nonzeros()
-    pooled_total = np.bincount(seen.row_of_values(), data, seen.shape[0])[neighbours].sum(axis=1)
-    pooled = _pooled(data, indices, indptr, neighbours, columns, starts, len(overall))
-    share = pooled / np.maximum(pooled_total, 1e-9)[unseen.row_of_values()]
-    lift = share / (overall / overall.sum())[columns] - 1
-    trial = slice(None, None, max(len(lift) // 50_000, 1))
-    weight = max(_WEIGHTS, key=lambda w: counts[trial] @ np.log1p(w * lift[trial]))
-    return float(1000 * counts @ np.log1p(weight * lift) / counts.sum(dtype=np.float64))
+    lift = _lifts(*seen.nonzeros(), neighbours, pooled_total, overall / overall.sum(), columns, starts)
+    step = max(len(lift) // 50_000, 1)
+    weight = _WEIGHTS[np.argmax(np.log1p(np.outer(_WEIGHTS, lift[::step])) @ counts[::step])]
+    return float(1000 * (counts @ np.log1p(weight * lift)) / counts.sum(dtype=np.float64))
 
 
 @kernel
-def _pooled(
-    data: Array, indices: Array, indptr: Array, neighbours: Array, columns: Array, starts: Array, n_columns: int
+def _lifts(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    neighbours: Array,
+    total: Array,
+    overall: Array,
+    columns: Array,
+    starts: Array,
 ) -> Array:
-    """The sum of each row's neighbours, at that row's own ``columns``."""
-    found, pool = np.zeros(len(columns)), np.zeros(n_columns, np.float32)
+    """At each row's own ``columns``: its neighbours' share of their ``total``, over the ``overall`` share, less 1."""
+    found, pool = np.empty(len(columns)), np.zeros(len(overall), np.float32)
     for i in range(len(neighbours)):
         for j in neighbours[i]:
             for k in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
                 pool[np.uint64(indices[k])] += data[k]
         for k in range(starts[i], starts[i + 1]):
-            found[k] = pool[columns[k]]
+            found[k] = pool[columns[k]] / (total[i] * overall[columns[k]]) - 1
         pool[:] = 0
     return found

@@ -87,7 +87,8 @@ class Operand:
         lines, low_rank, k = products.panels(thin), self._short_right.T @ thin, thin.shape[1]
 
         def multiply(part: Split) -> Array:
-            return np.asarray(products.times(part.sparse, lines, k, _own(rows, part)) + part.left @ low_rank)
+            product = products.times(part.sparse, lines, k, _own(rows, part))
+            return np.asarray(product + part.left.dot(low_rank))  # for one term, dot is far quicker than @
 
         return multiply
 
@@ -114,7 +115,7 @@ class Operand:
             return products.transposed_times(part.sparse, thin, _own(rows, part)), part.left.T @ thin
 
         product, low_rank = self.reduce(multiply, 256 * len(self.right))
-        product += self._short_right @ low_rank
+        product += self._short_right.dot(low_rank)
         return np.asarray(product)
 
     @cached_property

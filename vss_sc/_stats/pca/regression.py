@@ -85,10 +85,11 @@ def _column_sums(data: Array, indices: Array | None, indptr: Array, terms: Array
         for k in range(first, last):
             j, x = column_at(indices, k, first), data[k]
             out[j, 0], out[j, 1] = out[j, 0] + own * x * x, out[j, 1] + factor * x
-        for term in range(1, terms.shape[1]):
-            if terms[i, term] != 0:  # of a category's many terms, a row has one
-                for k in range(first, last):
-                    out[column_at(indices, k, first), term + 1] += terms[i, term] * data[k]
+        others = np.flatnonzero(terms[i, 1:]).astype(np.uint64)  # of a category's many terms, a row has one
+        for k in range(first, last if len(others) else first):
+            j, x = column_at(indices, k, first), data[k]
+            for term in others:
+                out[j, term + np.uint64(2)] += terms[i, term + np.uint64(1)] * x
 
 
 @summing_kernel

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._blocks import Block, Matrix
+from ..._blocks import Block, Matrix, column_at
 from ..._utils.jit import kernel
 from ..._utils.types import Array
 
 
 def column_sums(block: Block, weight: Array, *, squares: bool = False) -> Array:
     """Each column's Σwy, and with ``squares`` its Σ(wy)² below that. Rows whose weight is 0 are not read."""
-    sums, weight = np.zeros((1 + squares, block.shape[1])), np.asarray(weight, np.float64)
+    weight = np.asarray(weight, np.float64)
     if block.indices is None:
-        _add_dense_rows(block.dense(), weight, sums)
-    else:
-        _add_sparse_rows(block.data, block.indices, block.indptr, weight, sums)
-    return sums
+        _add_dense_rows(block.dense(), weight, sums := np.zeros((1 + squares, block.shape[1])))
+        return sums
+    _add_sparse_rows(block.data, block.indices, block.indptr, weight, sums := np.zeros((block.shape[1], 1 + squares)))
+    return sums.T
 
 
 class ColumnTotals(NamedTuple):
@@ -66,6 +66,11 @@ def sums_by_group(block: Block, group: Array, weight: Array, *, squares: bool = 
     return {number: column_sums(block, weight * (group == number), squares=squares) for number in numbers}
 
 
+def add_changes(old: Block, rows: Array, new: Block, group: Array, sums: Array) -> None:
+    """Add to ``sums``, group × column × 2, what Σy and Σy² gain if some ``rows`` of a block become those of another."""
+    _add_changes(old.data, old.indices, old.indptr, rows, new.data, new.indptr, group, sums)
+
+
 def group_sums(matrix: Matrix, group: Array, weight: Array) -> dict[int, Array]:
     """For each number in ``group``, each column's weighted sum over its rows."""
     size = 8 * matrix.shape[1] * (int(group.max()) + 1)
@@ -90,10 +95,28 @@ def _add_dense_rows(values: Array, weight: Array, out: Array) -> None:
 
 @kernel
 def _add_sparse_rows(data: Array, indices: Array, indptr: Array, weight: Array, out: Array) -> None:
+    """A column's two sums lie side by side, so that one cache line has both."""
+    flat, two = out.ravel(), np.uint64(2)
     for i in np.flatnonzero(weight):
-        own = weight[i]
-        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            x, j = own * data[k], np.uint64(indices[k])
-            out[0, j] += x
-            if len(out) > 1:
-                out[1, j] += x * x
+        own, first, last = weight[i], np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        if out.shape[1] == 1:
+            for k in range(first, last):
+                flat[np.uint64(indices[k])] += own * data[k]
+        else:
+            for k in range(first, last):
+                x, j = own * data[k], two * np.uint64(indices[k])
+                flat[j] += x
+                flat[j + np.uint64(1)] += x * x
+
+
+@kernel
+def _add_changes(
+    old: Array, indices: Array | None, indptr: Array, rows: Array, new: Array, starts: Array, group: Array, out: Array
+) -> None:
+    for place, i in enumerate(rows):
+        first, start, sums = np.uint64(indptr[i]), np.uint64(starts[place]), out[group[i]].ravel()
+        for k in range(np.uint64(indptr[i + 1] - indptr[i])):
+            before, after = np.float64(old[first + k]), np.float64(new[start + k])
+            j = np.uint64(2) * column_at(indices, first + k, first)
+            sums[j] += after - before
+            sums[j + np.uint64(1)] += after * after - before * before
