@@ -147,22 +147,28 @@ class Grid(Bins):
         return int(self.offsets[-1])
 
     def window(self, columns: slice | Array) -> Regions:
-        index = np.arange(*columns.indices(len(self))) if isinstance(columns, slice) else columns
-        if isinstance(columns, slice) and len(index):
-            first, last = np.searchsorted(self.offsets, index[[0, -1]], side="right") - 1
-            bounds = self.offsets[first : last + 2].clip(index[0], index[-1] + 1)
-            code = np.repeat(np.arange(first, last + 1), np.diff(bounds))
-        else:
-            code = np.searchsorted(self.offsets, index, side="right") - 1
-        start = (index - self.offsets[code]) * self.bin_size
+        if isinstance(columns, slice):
+            first, stop, step = columns.indices(len(self))
+            chrom = int(np.searchsorted(self.offsets, first, side="right")) - 1
+            if first < stop <= self.offsets[min(chrom + 1, len(self.chroms))] and step == 1:
+                return self._stretch(chrom, first - self.offsets[chrom], stop - self.offsets[chrom])
+            columns = np.arange(first, stop, step)
+        code = np.searchsorted(self.offsets, columns, side="right") - 1
+        start = (columns - self.offsets[code]) * self.bin_size
         return Regions(self.chroms, code, start, np.minimum(start + self.bin_size, self.sizes[code]))
+
+    def _stretch(self, code: int, first: int, stop: int) -> Regions:
+        """Consecutive bins of one chromosome, whose starts and ends are views of one array."""
+        edges = np.arange(first * self.bin_size, (stop + 1) * self.bin_size, self.bin_size)
+        edges[-1] = min(edges[-1], self.sizes[code])
+        return Regions(self.chroms, np.broadcast_to(code, stop - first), edges[:-1], edges[1:])
 
     def columns_of(self, chrom: str) -> slice:
         code = self.code_of[chrom]
         return slice(int(self.offsets[code]), int(self.offsets[code + 1]))
 
     def to_var(self) -> pd.DataFrame:
-        return self.window(slice(None)).to_var()
+        return self.window(np.arange(len(self))).to_var()
 
     @property
     def width(self) -> int:

@@ -34,7 +34,7 @@ def leading(
             values = np.linalg.eigvalsh(projected)[-k:]
             if (np.abs(values - previous) <= tolerance * values + 1e-7 * values[-1]).all():
                 break
-            previous = values
+            previous[:] = values
     values, vectors = np.linalg.eigh(projected)
     largest = slice(None, -k - 1, -1)
     return np.maximum(values[largest], 0), basis[: len(projected)].T @ vectors[:, largest].astype(np.float32)

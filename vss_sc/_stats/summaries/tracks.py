@@ -48,8 +48,7 @@ class Highest:
 
     @classmethod
     def of(cls, n: int, values: Array, columns: Array) -> Highest:
-        n_dropped = values.shape[1] - min(n, values.shape[1])
-        kept = np.argpartition(values, n_dropped, axis=1)[:, n_dropped:] if n else np.empty((len(values), 0), np.intp)
+        kept = np.array([_highest(row, n) for row in values])
         return cls(n, np.take_along_axis(values, kept, 1), np.take_along_axis(columns, kept, 1))
 
     def __add__(self, other: Highest) -> Highest:
@@ -77,6 +76,17 @@ class Highest:
         row, place = piled = np.nonzero(height > limit)
         value = self.values[piled].astype(np.float64)
         return PileUps(row, self.columns[row, place], value, value * (1 - (limit[piled] / height[piled]) ** 3))
+
+
+def _highest(values: Array, n: int) -> Array:
+    """The places of the ``n`` highest values. Among as many ties as counts have, ``argpartition`` alone is slow."""
+    if not 0 < n < len(values):
+        return np.arange(min(n, len(values)))
+    bound = values[: len(values) // n * n].reshape(-1, n).max(axis=0).min()  # at least n values reach this
+    above = np.flatnonzero(values > bound)
+    if len(above) < n:
+        return np.append(above, np.flatnonzero(values == bound)[: n - len(above)])
+    return above[np.argpartition(values[above], -n)[-n:]]
 
 
 def n_peak_bins(n_bins: int, width: int) -> int:

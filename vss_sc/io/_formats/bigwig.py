@@ -122,7 +122,7 @@ def write_bigwig(path: Path, sizes: Mapping[str, int], batches: Iterable[Interva
         try:
             for chrom, start, end, value in batches:
                 n_bases += int((end - start).sum())
-                yield zip(repeat(chrom), start.tolist(), end.tolist(), value.tolist(), strict=False)
+                yield zip(repeat(chrom), start.data, end.data, value.data, strict=False)
         except BaseException as error:  # it would be swallowed, too
             failures.append(error)
 

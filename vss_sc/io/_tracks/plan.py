@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._blocks import in_threads
 from ..._data.bins import Bins, Grid
 from ..._utils.log import listing, warn
 from ..._utils.processes import in_processes
@@ -106,8 +107,12 @@ class Plan:
             self.obs[_SPIKE_IN] = self._spike_in_reads([found for _, found in findings])
         bins = layout.bins(extents)
         values = allocate((len(files), len(bins)))
-        for i, (_, pieces) in enumerate(results):
-            self._fill_row(values, i, bins, folder / f"{i}.sums", pieces, extents)
+        filled = in_threads(
+            lambda i: self._fill_row(values, i, bins, folder / f"{i}.sums", results[i][1], extents), range(len(files))
+        )
+        for name, lacking in zip(self.obs.index, [*filled], strict=True):
+            if lacking:
+                warn(f"{name!r} has nothing on {listing(lacking)}, which other files cover. It is missing (NaN) there.")
         sizes = zip(bins.chroms, bins.sizes.tolist(), strict=True) if isinstance(bins, Grid) else layout.sizes.items()
         return values, bins, dict(sizes)
 
@@ -122,8 +127,8 @@ class Plan:
 
     def _fill_row(
         self, values: Any, i: int, bins: Bins, path: Path, pieces: dict[str, slice], extents: dict[str, int]
-    ) -> None:
-        """Move a file's sums, each chromosome's from its piece of ``path``, into row ``i``."""
+    ) -> list[str]:
+        """Move a file's sums, each chromosome's from its piece of ``path``, into row ``i``. Return those it lacks."""
         file, own, layout, lacking = self.files[i], self.summed_bins[i], self.layout, []
         masks = [mask for mask in (layout.blacklist, file.missing(layout.style)) if mask is not None]
         with path.open("rb") as stored:
@@ -146,9 +151,7 @@ class Plan:
                     row[overlapping(mask, chrom, window)] = np.nan
                 values[i, columns] = row
         path.unlink()
-        if lacking:
-            name = self.obs.index[i]
-            warn(f"{name!r} has nothing on {listing(lacking)}, which other files cover. It is missing (NaN) there.")
+        return lacking
 
 
 def _summed_bins(file: TrackFile, signal: str, layout: Layout) -> int | None:

@@ -252,7 +252,7 @@ class TrackFile:
                     self._check_range(summary["min"], np.fmax.reduce(sums))
                 if sums.any() or _bigwig.has_records(reader, name, size):
                     found.extents[chrom] = size
-                    keep(chrom, np.abs(sums))
+                    keep(chrom, np.abs(sums, out=sums))
         return found
 
 
