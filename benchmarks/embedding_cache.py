@@ -20,6 +20,12 @@ def _digest(counts):
     return hashlib.sha256(b"".join(np.asarray(part).astype(np.int32).tobytes() for part in parts)).hexdigest()[:20]
 
 
+def run_peer(peer, paths):
+    """Have a peer embed some stored matrices, and return the seconds that it took for the last."""
+    python = os.environ.get("VSS_SC_PEERS_PYTHON", sys.executable)
+    return float(subprocess.check_output([python, "-P", embedding_peers.__file__, peer, *paths]).split()[-1])
+
+
 def embeddings(peer, matrices):
     """A peer's embedding of each matrix of counts. One process computes all that are missing."""
     folder = SCRATCH / "embeddings" / peer.replace(" ", "_")
@@ -31,6 +37,5 @@ def embeddings(peer, matrices):
     for path, counts in missing.items():
         sparse.save_npz(path, counts, compressed=False)
     if missing:
-        python = os.environ.get("VSS_SC_PEERS_PYTHON", sys.executable)
-        subprocess.run([python, "-P", embedding_peers.__file__, peer, *missing], check=True)
+        run_peer(peer, missing)
     return [np.load(path) for path in paths]

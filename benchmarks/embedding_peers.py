@@ -4,10 +4,12 @@ The heavy ones need an environment of their own, so this file is also a script, 
 
     python embedding_peers.py PEER FILE.npz ...
 
-writes FILE.npy beside each sparse matrix, and removes the matrix.
+writes FILE.npy beside each sparse matrix, removes the matrix, and prints the seconds that the peer took.
 """
 
+import importlib
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -122,8 +124,13 @@ PEERS = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    peer = PEERS[sys.argv[1]]
+    if peer in (scranpy, bipca, scvi, snapatac2):
+        importlib.import_module(peer.__name__)  # so that the import is not timed
     for path in map(Path, sys.argv[2:]):
         counts = sparse.load_npz(path).astype(np.float32)
-        embedding = PEERS[sys.argv[1]](counts[:, counts.getnnz(axis=0) > 0])
+        counts, start = counts[:, counts.getnnz(axis=0) > 0], time.perf_counter()
+        embedding = peer(counts)
+        print(time.perf_counter() - start)
         np.save(path.with_suffix(".npy"), np.asarray(embedding, np.float32))
         path.unlink()

@@ -95,13 +95,12 @@ def read_counts_of(n):
 
 
 def peaks(n):
-    adata = ad.read_h5ad(inputs.peaks_file(n))
+    return ad.read_h5ad(inputs.peaks_file(n))
 
-    def ours():
-        vs.pp.vss(result := fresh(adata))
-        vs.tl.pca(result)
 
-    return Job(ours, lambda: sc.pp.pca(peers.log1p(adata)), "scanpy log1p and PCA")
+def against_embedding(make, peer):
+    adata = make()
+    return Job(lambda: counts_to_pcs(adata), lambda: peers.embedding(peer, adata.X), peer)
 
 
 def function(n, call, peer=None, *, compared=False):
@@ -190,7 +189,7 @@ FUNCTIONS = {
     },
     "`metrics.label_purity`": lambda a: vs.metrics.label_purity(a, label_key="label"),
     "`metrics.embedding_agreement`": lambda a: vs.metrics.embedding_agreement(a, "log1p", "auto"),
-    **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("mean_variance", "mean_sd", "dispersions")},
+    **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("mean_variance", "mean_sd", "dispersions", "spectrum")},
 }
 PEERS = {
     **{
@@ -237,7 +236,15 @@ SECTIONS = {
     "shapes": {
         **{f"`pp.vss`, {name}": partial(default, make) for name, make in SHAPES.items()},
         **{f"counts to PCs, {name}": partial(whole_path, make) for name, make in SHAPES.items()},
-        "`pp.vss` and `tl.pca`, 50,000 cells × 500,000 peaks": partial(peaks, 50_000),
+    },
+    "embeddings": {
+        **{
+            f"counts to PCs, zheng_sorted_pbmc, beside {peer}": partial(
+                against_embedding, partial(inputs.real, "zheng_sorted_pbmc"), peer
+            )
+            for peer in ("BiPCA", "scVI")
+        },
+        "counts to PCs, 50,000 cells × 500,000 peaks": partial(against_embedding, partial(peaks, 50_000), "SnapATAC2"),
     },
     "atlas": {f"counts to PCs on dask, {n:,} cells": partial(atlas, n) for n in (100_000, 1_000_000)},
     "cell-functions": {
@@ -251,7 +258,9 @@ SECTIONS = {
             for name, call in OF_COMPARISONS.items()
         },
         **{f"`io.add_to_zarr`, {n:,} cells": partial(added_to_store, n) for n in (3000, 100_000)},
-        "`datasets.pbmc3k`": lambda: Job(vs.datasets.pbmc3k),
-        "`datasets.simulate_counts`": lambda: Job(vs.datasets.simulate_counts),
+        **{
+            f"`datasets.{name}`": partial(Job, getattr(vs.datasets, name))
+            for name in ("pbmc3k", "ifn_samples", "scatac_marrow", "simulate_counts")
+        },
     },
 }

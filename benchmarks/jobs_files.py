@@ -39,11 +39,27 @@ def text_tracks(n_bins):
     return Job(partial(vs.io.read_tracks, [*paths.values()], bin_size=1000))
 
 
+def cells():
+    return pd.DataFrame({"type": [f"t{i % 10}" for i in range(10_000)]}, "sample#" + pd.Index(inputs.barcodes()) + "-1")
+
+
+def cells_file():
+    cells().rename_axis("barcode").to_csv(path := inputs.SCRATCH / "cells.csv")
+    return path
+
+
 def fragments(n_lines):
-    cells = pd.DataFrame(
-        {"type": [f"t{i % 10}" for i in range(10_000)]}, index="sample#" + pd.Index(inputs.barcodes()) + "-1"
-    )
-    return Job(partial(vs.io.read_fragments, inputs.fragments(n_lines), cells, "type", bin_size=5000))
+    return Job(partial(vs.io.read_fragments, inputs.fragments(n_lines), cells(), "type", bin_size=5000))
+
+
+def streamed(**options):
+    files = sheet(2)
+
+    def ours():
+        with vs.io.stream_tracks(files, scratch=inputs.SCRATCH, **options) as stream:
+            stream.vss().write(inputs.SCRATCH / "streamed", overwrite=True)
+
+    return Job(ours)
 
 
 def cli(*arguments, output="out"):
@@ -84,6 +100,8 @@ SECTIONS = {
         "two bigWigs, 1 kb": partial(binning, inputs.bigwig, "multiBigwigSummary", 1000),
         "two BAMs, 200 bp": partial(binning, inputs.bam, "multiBamSummary", 200),
         "two bedGraphs of 4 million lines": partial(text_tracks, 5_000_000),
+        "`io.stream_tracks` to bigWigs, chr21 at 200 bp": partial(streamed, chroms=["chr21"]),
+        "`io.stream_tracks` to bigWigs, two genomes at 200 bp": streamed,
         "100,000 fragments": partial(fragments, 100_000),
         "20 million fragments": partial(fragments, 20_000_000),
     },
@@ -97,6 +115,21 @@ SECTIONS = {
         "`fit`, two genomes at 200 bp": partial(cli, "fit", partial(sheet, 2), output="model.json"),
         "`apply`, chr21 at 200 bp": partial(cli, "apply", inputs.SCRATCH / "model.json", *ON_CHR21),
         "`apply`, two genomes at 200 bp": partial(cli, "apply", inputs.SCRATCH / "model.json", partial(sheet, 2)),
+        "`qc`, chr21 at 200 bp": partial(cli, "qc", *ON_CHR21, output="qc.tsv"),
+        "`qc`, two genomes at 200 bp": partial(cli, "qc", partial(sheet, 2), output="qc.tsv"),
+        **{
+            f"`fragments`, {n:,} lines": partial(
+                cli,
+                "fragments",
+                partial(inputs.fragments, n),
+                "--cells",
+                cells_file,
+                "--groupby",
+                "type",
+                output="clusters",
+            )
+            for n in (100_000, 20_000_000)
+        },
         "`tracks`, two genomes at 25 bp": partial(cli, "tracks", partial(sheet, 2), "--bin-size", 25),
         **{
             f"`tracks`, {n} tracks of chr1 at 25 bp": partial(

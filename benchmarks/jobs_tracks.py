@@ -39,11 +39,18 @@ def on_genes(metric, tracks):
     metric(tracks, tracks.var[::50].assign(strand="+", expression=lambda var: var["true_state"]))
 
 
+def difference(tracks):
+    return vs.tl.difference(tracks, "experiment", "mark1", "mark2")
+
+
 FUNCTIONS = {
     "`pp.enrichment`, fold": vs.pp.enrichment,
     "`pp.enrichment`, p-value": partial(vs.pp.enrichment, kind="pvalue"),
     "`tl.pca`": vs.tl.pca,
     "`tl.compare`": partial(vs.tl.compare, experiment_key="experiment"),
+    "`tl.replicate_qc`": vs.tl.replicate_qc,
+    "`tl.difference`": difference,
+    "`tl.difference` and `pl.difference`": lambda t: drawn(vs.pl.difference)(difference(t)),
     "`tl.segment`, 10 states": partial(vs.tl.segment, n_states=10),
     **{
         f"`metrics.{name}`": getattr(vs.metrics, name)
@@ -54,8 +61,9 @@ FUNCTIONS = {
     "`io.write_tracks`, bedGraph": lambda t: vs.io.write_tracks(
         t, inputs.SCRATCH / "out", format="bedgraph", overwrite=True
     ),
+    "`io.write_table`": lambda t: vs.io.write_table(t, inputs.SCRATCH / "table.tsv", overwrite=True),
     "`io.write_segmentation`": lambda t: vs.io.write_segmentation(t, inputs.SCRATCH / "states.bed", overwrite=True),
-    **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("curves", "replicates", "instability")},
+    **{f"`pl.{name}`": drawn(getattr(vs.pl, name)) for name in ("curves", "replicates", "instability", "agreement")},
     "`pl.region`": drawn(vs.pl.region, "chr1:0-200000"),
 }
 SECTIONS = {
@@ -78,6 +86,7 @@ SECTIONS = {
             for n in (50_000, 10**6)
         },
         "`pl.noise_levels`, 50,000 bins": partial(function, 50_000, drawn(vs.pl.noise_levels), compared=True),
+        "`datasets.rat_heart`": lambda: Job(vs.datasets.rat_heart),
         "`datasets.simulate_tracks`": lambda: Job(vs.datasets.simulate_tracks),
         "`datasets.simulate_states`": lambda: Job(vs.datasets.simulate_states),
     },

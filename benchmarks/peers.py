@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import scanpy as sc
+from scipy import sparse
 
+from .embedding_cache import run_peer
 from .inputs import GENOME
 from .measure import Cost, command
 
@@ -60,6 +62,13 @@ def counts_to_pcs(adata):
     adata = log1p(adata)
     sc.pp.highly_variable_genes(adata, n_top_genes=2000)
     sc.pp.pca(adata)
+
+
+def embedding(peer, x):
+    """From counts to an embedding, by one of the tools in ``embedding_peers``."""
+    with tempfile.TemporaryDirectory() as folder:
+        sparse.save_npz(path := Path(folder) / "counts.npz", sparse.csr_matrix(x), compressed=False)
+        return Cost(run_peer(peer, [path]))
 
 
 def deeptools(program, files, bin_size):

@@ -21,16 +21,20 @@ IN_THE_MANUAL = [
     "`pp.vss`, 3,000 cells",
     "`pp.vss`, 1,984 cells of Smart-seq2 reads",
     "per-gene φ, 10,000 cells",
-    "`pp.vss`, 10,000 cells",
     "counts to PCs, 3,000 cells",
     "counts to PCs, 100,000 cells",
-    "counts to PCs on dask, 100,000 cells",
+    "counts to PCs on dask, 1,000,000 cells",
+    "counts to PCs, zheng_sorted_pbmc, beside BiPCA",
+    "counts to PCs, zheng_sorted_pbmc, beside scVI",
+    "counts to PCs, 50,000 cells × 500,000 peaks",
     "plain PCA, 2,000 genes, 100,000 cells",
     "`tl.rank_genes_groups`, 100,000 cells",
     "`tl.rank_genes_groups`, Wilcoxon, 100,000 cells",
     "`pp.pseudobulk`, 100,000 cells",
     "`tl.compare`, PBMC 3k",
-    "curve, 2 × 15 million bins",
+    "two bigWigs, 200 bp",
+    "two BAMs, 200 bp",
+    "`tracks`, two genomes at 25 bp",
 ]
 
 if __name__ == "__main__":
