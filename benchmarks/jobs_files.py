@@ -56,7 +56,7 @@ def streamed(**options):
     files = sheet(2)
 
     def ours():
-        with vs.io.stream_tracks(files, scratch=inputs.SCRATCH, **options) as stream:
+        with vs.io.stream_tracks(files, bin_size=200, scratch=inputs.SCRATCH, **options) as stream:
             stream.vss().write(inputs.SCRATCH / "streamed", overwrite=True)
 
     return Job(ours)

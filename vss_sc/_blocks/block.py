@@ -127,7 +127,11 @@ def selector(mask: Array) -> Callable[[Block], Block]:
             return block
         if block.indices is None:
             return Block.of(block.dense().compress(mask, axis=1), block.rows.start)
-        return Block(*_take(block.data, block.indices, block.indptr, place), block.rows, columns)
+        data, indices = np.empty_like(block.data), np.empty(len(block.data), np.int32)  # untouched pages cost nothing
+        indptr = _take(block.data, block.indices, block.indptr, place, data, indices)
+        for array in (data, indices):
+            array.resize(indptr[-1], refcheck=False)
+        return Block(data, indices, indptr, block.rows, columns)
 
     return select
 
@@ -172,8 +176,7 @@ def _compress(dense: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _take(data: Array, indices: Array, indptr: Array, position: Array) -> tuple[Array, Array, Array]:
-    kept, columns = np.empty(len(data), data.dtype), np.empty(len(data), np.int32)  # untouched pages cost nothing
+def _take(data: Array, indices: Array, indptr: Array, position: Array, kept: Array, columns: Array) -> Array:
     starts = np.zeros(len(indptr), np.int64)
     n = 0
     for i in range(len(indptr) - 1):
@@ -182,7 +185,7 @@ def _take(data: Array, indices: Array, indptr: Array, position: Array) -> tuple[
             kept[np.uint64(n)], columns[np.uint64(n)] = data[k], to
             n += to >= 0
         starts[i + 1] = n
-    return kept[:n].copy(), columns[:n].copy(), starts
+    return starts
 
 
 @kernel
