@@ -16,8 +16,7 @@ import warnings
 warnings.simplefilter("error")
 for category in (DeprecationWarning, PendingDeprecationWarning):
     warnings.filterwarnings("ignore", category=category, module=r"(?!vss_sc|__main__)")
-warnings.filterwarnings("ignore", "Writing zarr v2|Consolidated metadata is|IProgress not found")
-warnings.filterwarnings("ignore", "The argument (inplace|use_rep) is deprecated", module="__main__")
+warnings.filterwarnings("ignore", "Consolidated metadata is|IProgress not found")
 """
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
-import pybigtools
+import pyBigWig
 import pytest
 from helpers import quietly
 from scipy import stats
@@ -231,8 +231,8 @@ def test_the_command_writes_the_librarys_scores_and_the_true_regions(run, monkey
         in run(f"{DIFF} --fdr 0.001").stdout
     )
     assert {path.name for path in Path("out").iterdir()} == {f"a_vs_b.{kind}" for kind in ("bw", "bed", "tsv", "png")}
-    with pybigtools.open("out/a_vs_b.bw") as file:
-        np.testing.assert_allclose(file.values("chr1", fillna=None)[::200], table["scores"][:20_000], atol=1e-3)
+    with pyBigWig.open("out/a_vs_b.bw") as file:
+        np.testing.assert_allclose(file.values("chr1", 0, -1)[::200], table["scores"][:20_000], atol=1e-3)
     bed, regions = pd.read_csv("out/a_vs_b.bed", sep="\t", header=None), pd.read_csv("out/a_vs_b.tsv", sep="\t")
     assert bed.iloc[:, :4].to_numpy().tolist() == regions.iloc[:, :4].to_numpy().tolist()
     is_true = (regions["start"] % 20_000 == 0) & (regions["end"] - regions["start"] == 600)

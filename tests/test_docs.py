@@ -56,9 +56,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch, slurm):
             # Only other libraries' notices of their own plans are let through.
             for category in (DeprecationWarning, PendingDeprecationWarning):
                 warnings.filterwarnings("ignore", category=category, module=r"(?!vss_sc|test_docs)")
-            warnings.filterwarnings("ignore", "Writing zarr v2|Consolidated metadata is")
-            # scanpy 1.13 prefers new names for these arguments, which 1.11 does not have.
-            warnings.filterwarnings("ignore", "The argument (inplace|use_rep) is deprecated", module=__name__)
+            warnings.filterwarnings("ignore", "Consolidated metadata is")
             if language == "python":
                 exec(compile(code, str(page), "exec"), namespace)
             elif "pip install" not in code:  # .ci/run runs those two, in a new environment

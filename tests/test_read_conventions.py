@@ -5,7 +5,6 @@ from pathlib import PurePosixPath, PureWindowsPath
 import h5py
 import numpy as np
 import pandas as pd
-import pybigtools
 import pyBigWig
 import pytest
 from click.testing import CliRunner
@@ -18,7 +17,8 @@ from vss_sc.cli import cli
 from vss_sc.io import read_tracks, write_tracks
 from vss_sc.io._counts.read import read_counts
 from vss_sc.io._formats import bigwig as _bigwig
-from vss_sc.io._formats import scaffolds, stream
+from vss_sc.io._formats import stream
+from vss_sc.io._formats.bigwig import by_pybigtools, scaffolds
 from vss_sc.io._tracks import write as _write_tracks
 
 SIGNAL = "chr1\t0\t1000\t2\nchr1\t1000\t2000\t3\n"
@@ -232,8 +232,8 @@ def test_the_commands_blacklist_stays_with_its_tracks(tracks, tmp_path):
 
 
 def test_a_drive_letter_is_no_url(tracks, tmp_path, monkeypatch):
-    assert _bigwig._unlike_a_url(PureWindowsPath("C:/out/a.bw")) == r"\\?\C:\out\a.bw"
-    assert _bigwig._unlike_a_url(PurePosixPath("/out/a.bw")) == "/out/a.bw"
+    assert by_pybigtools._unlike_a_url(PureWindowsPath("C:/out/a.bw")) == r"\\?\C:\out\a.bw"
+    assert by_pybigtools._unlike_a_url(PurePosixPath("/out/a.bw")) == "/out/a.bw"
     monkeypatch.chdir(tmp_path)
     paths = write_tracks(tracks, "C:/out" if not tmp_path.drive else "out", key=None)
     np.testing.assert_array_equal(read_tracks([*paths.values()], bin_size=200).X, tracks.X)
@@ -265,7 +265,10 @@ def test_many_scaffolds_are_read_a_few_at_a_time(tmp_path, writer, monkeypatch):
         path = write_tracks(read_tracks(path, bin_size=10), tmp_path / "out", key=None)["a"]
     before = path.read_bytes()
     assert read_tracks(path, bin_size=10).X[0].tolist() == [*range(30)]
-    assert [len(pybigtools.open(view).chroms()) for view in scaffolds.views(path)] == [7, 7, 7, 7, 2]
+    if _bigwig.library is by_pybigtools:
+        import pybigtools
+
+        assert [len(pybigtools.open(view).chroms()) for view in scaffolds.views(path)] == [7, 7, 7, 7, 2]
     assert path.read_bytes() == before
 
 

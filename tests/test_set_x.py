@@ -184,7 +184,7 @@ def test_pca_is_of_x_as_the_user_left_it(cells, edit):
 
 def test_pca_warns_if_scanpy_would_find_neighbours_in_the_counts(cells):
     panel = stabilized(cells[:, :50].copy(), set_x=False)
-    with pytest.warns(UserWarning, match="use_rep='X_pca'"):
+    with pytest.warns(UserWarning, match="use='obsm.X_pca'"):
         vs.tl.pca(panel)
 
 

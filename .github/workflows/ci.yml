@@ -13,12 +13,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          # The last one becomes `python`.
-          python-version: |
-            3.13
-            3.12
-            3.11
+          python-version: "3.13"
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version  # the last one becomes `python`
       - run: bash .ci/run

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._blocks import Matrix, as_matrix
 from .._data.data import DESIGN_SLOT, Data
-from .._utils.compat import frame, layer_names
+from .._utils.annotated import frame, layer_names
 from .._utils.log import listing
 from .._utils.types import Array
 from .contents import holds_counts, holds_integers, look_equal

@@ -8,7 +8,7 @@ from anndata import AnnData
 from .._data.design import ALL
 from .._model.apply import Stabilizer
 from .._stats.summaries.size_factors import empty_droplets
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.types import Array
 from .names import names_of
 from .stored import stored_fingerprint, stored_model, stored_sizes

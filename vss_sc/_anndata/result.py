@@ -1,6 +1,6 @@
 """The slots that ``pp.vss`` writes, and what they may not replace."""
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ from .._data.data import Data
 from .._data.design import experiment_key_of
 from .._model.apply import Stabilizer, require_room
 from .._model.record import to_record
-from .._utils.compat import layer_names, make_actual
+from .._utils.annotated import layer_names, make_actual
 from .._utils.log import info, warn
-from .._utils.types import Array, Signal
+from .._utils.types import SIGNALS, Array
 from ..methods import Method
 from ..methods._table import MOST_REPLICATES
 from . import write
@@ -74,7 +74,7 @@ def _are_cells(data: Data, method: Method, experiment_key: str | None) -> bool:
     """Tracks, pseudo-bulks and bulk samples keep their counts in ``X``, where the tools for them look."""
     if experiment_key_of(data, experiment_key) is not None or method.name == "deseq2":
         return False
-    if "signal" in data.obs and data.obs["signal"].isin(get_args(Signal)).all():  # concat drops uns, but not this
+    if "signal" in data.obs and data.obs["signal"].isin(SIGNALS).all():  # concat drops uns, but not this
         return False
     return method.learns_from != "replicates" and not (
         len(data.obs) <= MOST_REPLICATES and data.bins is not None and data.bins.tiled

@@ -7,7 +7,7 @@ from anndata import AnnData
 from .._data.data import column_of
 from .._model.load import from_record
 from .._model.model import Model
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import listing
 from .._utils.types import Array
 from .find import require_anndata

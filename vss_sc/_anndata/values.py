@@ -17,7 +17,7 @@ from .._model.size_factors import GIVEN, SizeFactors, is_auto
 from .._stats.pca.operand import Operand
 from .._stats.summaries.rows import row_stats
 from .._stats.transforms.residuals import DenseTransform, Split
-from .._utils.compat import frame, layer_names
+from .._utils.annotated import frame, layer_names
 from .._utils.log import listing, warn
 from .._utils.types import Array
 from .contents import are_equal, holds_counts, look_equal

@@ -5,7 +5,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._utils.compat import make_actual
+from .._utils.annotated import make_actual
 from .names import names_of
 
 Slots = Mapping[str, Mapping[str, Any]]

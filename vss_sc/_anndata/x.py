@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 from anndata import AnnData
 
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import listing
 from .names import COUNTS_LAYER, IN_X, key_of, names_of
 

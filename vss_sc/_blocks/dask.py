@@ -16,7 +16,7 @@ from .._utils.log import progress
 from .._utils.types import Array
 from .block import Block
 from .local import BLOCK_VALUES, Compressed
-from .matrix import Fill, Matrix, S, Whole, add
+from .matrix import Fill, Matrix, Whole, add
 
 _FAN_IN = 4
 
@@ -45,7 +45,7 @@ class Chunked(Matrix):
             bands = tuple(min(limit, band - start) for band in bands for start in range(0, band, limit))
         return x.rechunk({axis: -1, 1 - axis: bands})
 
-    def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
+    def reduce[S](self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
         x = self._chunked(whole)
         chunks, (rows, columns) = x.to_delayed(), _corners(x)
         work = _shared(summarize)
@@ -128,12 +128,12 @@ def _pick(chunk: Any, rows: Array) -> Any:
     return sparse.csr_matrix(chunk)[rows] if sparse.issparse(chunk) else chunk[rows]
 
 
-def _add_all(*summaries: S) -> S:
+def _add_all[S](*summaries: S) -> S:
     total: S = functools.reduce(add, summaries)
     return total
 
 
-def _summarize(work: list[Callable[[Block], S]], chunk: Any, row: int, column: int) -> S:
+def _summarize[S](work: list[Callable[[Block], S]], chunk: Any, row: int, column: int) -> S:
     return work[0](Block.of(chunk, row, column))
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from .._utils.log import progress
 from .._utils.types import Array
 from .block import Block, computable, row_edges
-from .matrix import Fill, Matrix, S, Whole, reduce_items
+from .matrix import Fill, Matrix, Whole, reduce_items
 from .threads import in_threads
 from .transpose import Transposition
 from .whole import copied
@@ -29,7 +29,7 @@ class Local(Matrix):
     @abstractmethod
     def _read(self, place: Place) -> Block: ...
 
-    def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
+    def reduce[S](self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
         places = self._cut(whole, max(BLOCK_VALUES, size // 2))
         return reduce_items(lambda place: summarize(self._read(place)), places)
 
@@ -110,7 +110,7 @@ class Compressed(Local):
         self.n_stored = int(self._indptr[-1])
         self._plain = np.zeros(self.shape[0], bool)  # rows known to repeat no column
 
-    def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
+    def reduce[S](self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
         if whole == "columns":
             return Strided(_Stacked(self)).reduce(summarize, whole=whole, size=size)
         return super().reduce(summarize, whole=whole, size=size)

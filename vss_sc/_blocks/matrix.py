@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from .._utils.types import Array
 from .block import Block
 from .threads import in_threads
 
-S = TypeVar("S")
-T = TypeVar("T")
-Whole: TypeAlias = Literal["rows", "columns", "any"]
-Fill: TypeAlias = Callable[[Block, Array], None]
+type Whole = Literal["rows", "columns", "any"]
+type Fill = Callable[[Block, Array], None]
 
 
 class Matrix(ABC):
@@ -32,7 +30,7 @@ class Matrix(ABC):
     is_lazy: bool = False
 
     @abstractmethod
-    def reduce(self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
+    def reduce[S](self, summarize: Callable[[Block], S], *, whole: Whole = "rows", size: int = 0) -> S:
         """Read the matrix once and :func:`add` up the blocks' summaries.
 
         ``whole`` says what a block must not cut. ``size`` is a summary's bytes: blocks are made large
@@ -85,7 +83,7 @@ def add(a: Any, b: Any) -> Any:
     return a + b
 
 
-def reduce_items(summarize: Callable[[T], S], items: Sequence[T]) -> S:
+def reduce_items[T, S](summarize: Callable[[T], S], items: Sequence[T]) -> S:
     """Summarize items on threads, and add up the summaries in order."""
     total: S = functools.reduce(add, progress(in_threads(summarize, items), "reading", len(items)))
     return total

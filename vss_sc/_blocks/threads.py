@@ -7,15 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from .._utils.settings import settings
-
-T = TypeVar("T")
-R = TypeVar("R")
-
 
 _blas = cache(ThreadpoolController)
 
@@ -32,7 +28,7 @@ def _helpers(n_helpers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_helpers, "vss_sc")
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield results in order. Threads run only a little ahead, so that few items and results are held at once."""
     n_threads = settings.n_threads
     if min(n_threads, length_hint(items, n_threads)) <= 1:
@@ -51,7 +47,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         wait([future for future, _ in tasks if not future.cancel()])
 
 
-def _oldest(work: Callable[[T], R], tasks: deque[tuple[Future[R], T]]) -> R:
+def _oldest[T, R](work: Callable[[T], R], tasks: deque[tuple[Future[R], T]]) -> R:
     """Take the first task's result. Until it is ready, do tasks that no helper has begun, so calls can be nested."""
     for i in range(len(tasks)):
         future, item = tasks[i]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import anndata
 import numpy as np
@@ -17,7 +17,7 @@ from .._utils.log import listing
 from .._utils.types import Array
 from .bins import Bins, Grid, regions_of
 
-Mask: TypeAlias = "str | Array | pd.Series[bool] | list[bool] | None"
+type Mask = str | Array | pd.Series[bool] | list[bool] | None
 DESIGN_SLOT = "vss_design"  # where readers and pseudobulk record how their rows relate
 # What HTSeq (old, new, and as R renames it), STAR and featureCounts list among the genes, and is no gene.
 _UNASSIGNED = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")

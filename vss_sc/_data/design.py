@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._utils.log import listing
-from .._utils.types import Array, Signal
+from .._utils.types import SIGNALS, Array
 from .data import Data, column_of
 
 ALL = "all"  # the name of the one group of cells, and of a curve shared by every track
@@ -125,8 +125,8 @@ def signal_of(obs: pd.DataFrame, rows: Array, has_fractions: Array) -> str:
     if "signal" not in obs:
         return "coverage" if has_fractions[rows].any() else "counts"
     kinds = set(obs["signal"].iloc[rows].astype(str))
-    if unknown := kinds - set(get_args(Signal)):
-        raise ValueError(f"The column 'signal' holds {listing(unknown)}. Use one of {listing(get_args(Signal))}.")
+    if unknown := kinds - set(SIGNALS):
+        raise ValueError(f"The column 'signal' holds {listing(unknown)}. Use one of {listing(SIGNALS)}.")
     if len(kinds) > 1:
         raise ValueError(
             f"The rows {listing(obs.index[rows])} share a curve but hold different signals ({listing(sorted(kinds))}). "

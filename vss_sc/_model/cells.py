@@ -56,7 +56,7 @@ def prepare(model: Model, data: Data, design: Design, mask_var: Array | None) ->
     if model.recipe.learns_from == "counts" and not data.checked:
         checks.report_insertions(data)
     assert found.columns is not None
-    model = with_columns(model.with_notes(notes), data, found.columns, used.sum())
+    model = with_columns(model.with_notes(notes), data, found.columns, int(used.sum()))
     cells = design.within(used & ~is_droplet)
     drawn = _drawn(data.matrix, found, used, _share_to_draw(model.recipe, data.matrix, used))
     return model, Sample(data, cells, found.rows, total, used, mask_var, found.columns.total, drawn=drawn)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,8 @@ from .._utils.types import Array
 from .model import Model
 from .scales.background import background_sizes
 
-Numbers: TypeAlias = "str | Array | pd.Series[float] | Sequence[float] | None"
-SizeFactors: TypeAlias = "Numbers | Multipliers"
+type Numbers = str | Array | pd.Series[float] | Sequence[float] | None
+type SizeFactors = Numbers | Multipliers
 RATIOS = ("ratio", "poscounts")
 MEASURED = ("total", "background", *RATIOS)
 GIVEN = {"given": "size_factors", "multipliers": "multipliers"}  # each kind, and the argument that it comes by

@@ -116,7 +116,7 @@ def prepare(model: Model, data: Data, design: Design, mask_var: Array | None) ->
     model, design = replace(model.with_notes(notes), signal=signal), design.within(used)
     kept = {group: rows[used[rows]] for group, rows in groups.items()}
     if found.columns is not None:
-        model = with_columns(model, data, found.columns, used.sum())
+        model = with_columns(model, data, found.columns, int(used.sum()))
     elif model.size_factor_kind == "background":
         counts = [rows for group, rows in kept.items() if signal[group] == "counts"]
         fewest = min((total[rows].min(initial=np.inf) for rows in counts), default=np.inf)

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def kernel(function: F, **options: Any) -> F:
+def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile to serial code that releases the GIL, cached on disk.
 
     Threads come from the caller: a ``parallel=True`` kernel called from dask's threads aborts the
@@ -22,6 +20,6 @@ def kernel(function: F, **options: Any) -> F:
     return cast("F", compiled)
 
 
-def summing_kernel(function: F) -> F:
+def summing_kernel[F: Callable[..., Any]](function: F) -> F:
     """A kernel whose sums may be taken in any order, so that they vectorize. NaN keeps its meaning."""
     return kernel(function, fastmath={"reassoc", "contract"})

@@ -6,12 +6,10 @@ import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import scanpy as sc
 from tqdm import tqdm
 
-T = TypeVar("T")
 _PATIENCE = 2  # seconds
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -35,7 +33,7 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Show a bar on stderr once a loop has run for two seconds, unless the verbosity is 0."""
     quiet = sc.settings.verbosity == sc.Verbosity.error
     bar: Iterable[T] = tqdm(steps, description, total, leave=False, delay=_PATIENCE, disable=quiet)

@@ -13,16 +13,15 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from .log import progress
 from .settings import settings
 
-R = TypeVar("R")
 _work: list[Callable[[int], Any]] = []
 
 
-def in_processes(work: Callable[[int], R], n_tasks: int, description: str, *, worthwhile: bool) -> list[R]:
+def in_processes[R](work: Callable[[int], R], n_tasks: int, description: str, *, worthwhile: bool) -> list[R]:
     """``work(0)``, ``work(1)``, …, in order. The workers end at the first failure, or when this process does."""
     n_workers = min(settings.n_threads, n_tasks)
     if n_workers <= 1 or not worthwhile or multiprocessing.current_process().daemon:

@@ -1,10 +1,11 @@
 """Names for the array types."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = int | np.random.Generator | None
-Signal: TypeAlias = Literal["counts", "coverage", "fold", "pvalue"]
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | None
+type Signal = Literal["counts", "coverage", "fold", "pvalue"]
+SIGNALS: tuple[Signal, ...] = get_args(Signal.__value__)

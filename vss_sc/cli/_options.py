@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from .._model.size_factors import SizeFactors, one_of
-from .._utils.types import Signal
+from .._utils.types import SIGNALS
 from ..io import TrackStream, stream_tracks
 from ..io._tracks.count_tables import count_table
 from ..io._tracks.track_file import Duplicates, ReadCount
@@ -166,7 +166,7 @@ reading = _together(
     click.option("--experiment", help="Without a sheet, take all files for replicates of an experiment of this name."),
     click.option(
         "--count",
-        type=click.Choice(get_args(ReadCount)),
+        type=click.Choice(get_args(ReadCount.__value__)),
         default="midpoint",
         help="Count a read once at its midpoint, once in every bin that it overlaps, or as mean coverage.",
     ),
@@ -174,13 +174,13 @@ reading = _together(
     click.option("--min-mapq", default=0, help="Drop reads of a BAM file whose mapping quality is below this."),
     click.option(
         "--duplicates",
-        type=click.Choice(get_args(Duplicates)),
+        type=click.Choice(get_args(Duplicates.__value__)),
         default="flagged",
         help="Drop the duplicates that a BAM file flags, drop all repeats of a position, or keep all reads.",
     ),
     click.option(
         "--signal",
-        type=click.Choice(get_args(Signal)),
+        type=click.Choice(SIGNALS),
         help="Say what the bigWig, bedGraph or wig files hold.  [default: what their names say, or coverage]",
     ),
     click.option(

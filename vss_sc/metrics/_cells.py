@@ -11,7 +11,7 @@ from .._anndata.values import values_of
 from .._blocks import single_threaded_blas
 from .._model.model import Model
 from .._stats.pca.neighbours import overlap
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.types import Seed
 from ..methods import Method
 from ._trials import Cells, Route, Trial, graph, route_of

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from .._data.bins import require_regions
 from .._data.data import column_of
 from .._stats.genome.binning import integral
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import listing
 from .._utils.types import Seed
 from ..io._formats import bed

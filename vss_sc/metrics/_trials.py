@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Final, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from ..methods import Method
 from ..methods._table import MOST_REPLICATES, resolve
 from ._scanpy import most_dispersed
 
-Route: TypeAlias = Method | Literal["scanpy"]  # from counts to PCs
+type Route = Method | Literal["scanpy"]  # from counts to PCs
 SCANPY: Final = "scanpy"
 N_CELLS, N_NEIGHBOURS = 5000, 30
 _AS_SCANPY = Request("log1p", size_factors="total")

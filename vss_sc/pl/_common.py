@@ -9,7 +9,7 @@ from anndata import AnnData
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
-from .._utils.compat import frame
+from .._utils.annotated import frame
 
 POINTS: dict[str, Any] = {"s": 4, "linewidths": 0, "rasterized": True}
 GREY, ACCENT = "0.55", "#d62728"

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from .._data.data import column_of
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from ._common import GREY, POINTS, comparison_of, finish, literal, palette, panels
 
 TITLES = {

@@ -12,7 +12,7 @@ from .._anndata.names import names_of
 from .._anndata.stored import stored_sizes
 from .._anndata.values import input_of
 from .._stats.summaries.columns import power_sums
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.types import Array
 from ._common import ACCENT, GREY, POINTS, comparison_of, finish, literal, panels
 from ._tracks import draw_pooled_variance

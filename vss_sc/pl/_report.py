@@ -15,8 +15,8 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
 from .._model.model import Model
+from .._utils.annotated import frame
 from .._utils.atomic import replacing
-from .._utils.compat import frame
 from ..io._formats.stream import PathLike
 from ..tl._samples.findings import PROBLEMS
 from ..tl._samples.quality import Quality

@@ -14,7 +14,7 @@ from .._anndata.values import applied_groups, input_of, stored
 from .._data.bins import require_regions
 from .._data.design import rows_by
 from .._stats.curves import pooled
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import listing
 from .._utils.types import Array
 from ..metrics._scores import Replicates

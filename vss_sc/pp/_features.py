@@ -20,7 +20,7 @@ from .._stats.pca import variability
 from .._stats.transforms.residuals import PearsonResiduals
 from .._stats.transforms.shapes import Tabulated
 from .._stats.transforms.transform import Transform
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.types import Array
 
 

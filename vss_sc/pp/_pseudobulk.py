@@ -13,7 +13,7 @@ from .._data.grouping import group_cells, with_depth
 from .._model import checks
 from .._stats.summaries.columns import group_sums
 from .._stats.summaries.rows import row_stats
-from .._utils.compat import make_actual
+from .._utils.annotated import make_actual
 from .._utils.memory import require_memory
 from .._utils.types import Array, Seed
 

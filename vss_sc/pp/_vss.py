@@ -15,7 +15,7 @@ from .._model.apply import bind
 from .._model.fit import Request, fit, fit_and_bind
 from .._model.model import Model, require_model
 from .._model.size_factors import Numbers, SizeFactors, one_of
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import say
 from .._utils.types import Array
 from ..methods import Method

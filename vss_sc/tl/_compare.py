@@ -1,7 +1,7 @@
 """Which transform suits the data: one call."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from ._compare_tracks import compare_tracks
 from ._recommend import call_for, changed_options, recommend
 from ._samples.quality import assess
 
-Methods: TypeAlias = Sequence[str | Method] | Mapping[str, str | Method] | None
+type Methods = Sequence[str | Method] | Mapping[str, str | Method] | None
 FOR_CELLS = ("log1p", "asinh", "anscombe", "nb_asinh", "nb_matched", "pearson")
 FOR_TRACKS = ("none", "log1p", "asinh", "anscombe_poisson", "bayat", "curve")
 

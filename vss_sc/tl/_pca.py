@@ -25,7 +25,7 @@ from .._model.size_factors import SizeFactors
 from .._stats.pca import solver
 from .._stats.pca.spikes import Spectrum
 from .._stats.pca.weighted import Rows, weighted_pca
-from .._utils.compat import frame, pca_params
+from .._utils.annotated import frame
 from .._utils.log import info, listing, say, warn
 from .._utils.types import Array, Seed
 from ..methods._table import MOST_REPLICATES
@@ -127,8 +127,9 @@ def pca(
     loadings = np.zeros((adata.n_vars, found.scores.shape[1]), np.float32)
     mean = np.full(adata.n_vars, np.nan)
     loadings[used], mean[used] = found.loadings, found.mean
-    params = pca_params(mask_var if isinstance(mask_var, str) else mask)
-    params |= {"vss_n_columns": int(used.sum()), "weighted": is_weighted}
+    params: dict[str, Any] = {"zero_center": True, "vss_n_columns": int(used.sum()), "weighted": is_weighted}
+    if (chosen := mask_var if isinstance(mask_var, str) else mask) is not None:
+        params["mask_var"] = chosen  # sc.tl.ingest reads it
     if not is_of_x and (fingerprint := stored_fingerprint(adata, key) if model is None else model.fingerprint):
         params["vss_model"] = fingerprint
     summary = {"params": params} | _summary(found, spectrum, terms)
@@ -138,7 +139,7 @@ def pca(
         notify = say if mirrors(adata, key) else warn  # without the result in X, scanpy would read the counts
         notify(
             f"With only {adata.n_vars} columns, sc.pp.neighbors reads X instead of the components. "
-            f"Pass it use_rep={scores_key!r}."
+            f"Pass it use='obsm.{scores_key}'."
         )
 
 

@@ -13,7 +13,7 @@ from .._data.data import DESIGN_SLOT
 from .._data.design import is_control, labels, rows_by
 from .._stats.genome import hmm
 from .._stats.summaries.columns import mean_of_rows
-from .._utils.compat import frame
+from .._utils.annotated import frame
 from .._utils.log import listing, progress, warn
 from .._utils.types import Array, Seed
 

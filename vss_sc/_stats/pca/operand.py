@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,6 @@ from ..summaries.columns import sums_by_group
 from ..transforms.residuals import Split
 from . import products
 
-S = TypeVar("S")
 _SMALL_VALUES = 2**26  # a lazy matrix of up to this many values is simply loaded
 
 
@@ -42,7 +41,7 @@ class Operand:
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape[0] if self.parts is None else self.parts[-1].sparse.rows.stop, len(self.right)
 
-    def reduce(self, summarize: Callable[[Split], S], size: int = 0) -> S:
+    def reduce[S](self, summarize: Callable[[Split], S], size: int = 0) -> S:
         """Add up a summary over the blocks."""
         if self.parts is not None:
             return reduce_items(summarize, self.parts)

@@ -23,7 +23,7 @@ def noise_moments(transform: Transform, size: Array, largest_mean: float) -> tup
     depth, share = np.bincount(level, size)[n > 0] / n[n > 0], n[n > 0] / n.sum()
     # Counts that lie evenly on the stabilized scale integrate any of these distributions well.
     shape, r = RootAsinh(_NULL_DISPERSION), 1 / _NULL_DISPERSION
-    y = np.unique(np.round(shape.inverse(np.arange(0, shape(largest_mean * depth.max()) + 8, 0.25))))
+    y = np.unique(np.round(shape.inverse(np.arange(0, shape(largest_mean * depth).max() + 8, 0.25))))
     mu = (mean[:, None] * depth)[..., None]
     log_chance = special.gammaln(y + r) - special.gammaln(y + 1) + y * np.log(mu / (mu + r))
     chance = special.softmax(log_chance + np.log(np.gradient(y)), axis=2) * share[:, None]

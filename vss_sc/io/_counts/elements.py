@@ -13,7 +13,6 @@ from anndata.experimental import write_dispatched
 from scipy import sparse
 
 from ..._blocks import in_threads
-from ..._utils.compat import writable_strings
 from ..._utils.log import progress
 from ..._utils.types import Array
 
@@ -44,7 +43,7 @@ def write_element(group: Any, name: str, element: Any, check: Callable[[], None]
             default(store, key, value, dataset_kwargs=dataset_kwargs)
 
     # Unless told, zarr searches each chunk for a non-zero before it writes it.
-    with writable_strings(), zarr.config.set({"array.write_empty_chunks": True}):
+    with zarr.config.set({"array.write_empty_chunks": True}):
         write_dispatched(group, name, element, write)
 
 

@@ -13,7 +13,6 @@ from anndata import AnnData
 from ... import get
 from ..._anndata.names import RAW, names_of
 from ..._utils.atomic import move, require_new, unfinished
-from ..._utils.compat import zarr_format
 from .._formats.stream import PathLike
 from .elements import write_element
 from .guard import Guard
@@ -26,7 +25,7 @@ def write_counts(adata: AnnData, path: Path, *, as_zarr: bool) -> None:
 
     adata.strings_to_categoricals()
     if as_zarr:
-        _write_zarr(path, {"/": adata}, zarr_format())
+        _write_zarr(path, {"/": adata}, version=3)
         _consolidate(path)
         return
     guard = Guard()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from .header import fields_of, find_start
 from .intervals import MOST_BASES
 from .stream import PathLike, decoded, existing
 
-ChromSizes: TypeAlias = Mapping[str, int] | PathLike | None
-ChromStyle: TypeAlias = Literal["ucsc", "ensembl"] | None
+type ChromSizes = Mapping[str, int] | PathLike | None
+type ChromStyle = Literal["ucsc", "ensembl"] | None
 _NUMBERED = re.compile(r"(?:chr)?(\d+|[XYZW]|[IVX]+|\d[LR]|MT?)", re.IGNORECASE)
 
 

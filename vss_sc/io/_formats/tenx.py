@@ -7,10 +7,10 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+import scanpy
 from anndata import AnnData
 from scipy import io, sparse
 
-from ..._utils.compat import scanpy_readers
 from ..._utils.log import listing, warn
 
 _GENES = "Gene Expression"
@@ -37,7 +37,7 @@ def _read_h5(path: Path) -> AnnData:
 
     with h5py.File(path) as file:
         genomes = [] if "matrix" in file else [name for name in file if f"{name}/barcodes" in file]
-    read = partial(scanpy_readers().read_10x_h5, path, gex_only=False)
+    read = partial(scanpy.io.read_10x_h5, path, gex_only=False)
     if len(genomes) < 2:
         adata: AnnData = read()
         return adata

@@ -15,8 +15,8 @@ from ..._data.data import Data
 from ..._data.design import labels, rows_by
 from ..._data.grouping import unique_names
 from ..._stats.summaries.columns import mean_of_rows
+from ..._utils.annotated import frame
 from ..._utils.atomic import replacing
-from ..._utils.compat import frame
 from ..._utils.types import Array
 from .._formats.stream import PathLike
 from .._tracks.write import Window, require_free

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._formats.chroms import past_the_end, styled
 from .._formats.intervals import Intervals
 from .layout import Layout
 
-Count: TypeAlias = Literal["midpoint", "overlap", "coverage", "insertions"]
+type Count = Literal["midpoint", "overlap", "coverage", "insertions"]
 _MOST_OVERHANG = 1000
 
 

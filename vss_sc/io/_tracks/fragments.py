@@ -13,7 +13,7 @@ from anndata import AnnData
 from ..._data.bins import Bins
 from ..._data.data import DESIGN_SLOT, binned_anndata, column_of
 from ..._data.grouping import Grouping, group_cells, unique_names, with_depth
-from ..._utils.compat import frame
+from ..._utils.annotated import frame
 from ..._utils.log import info, listing, progress, warn
 from ..._utils.memory import require_memory
 from ..._utils.processes import in_processes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from .._formats.intervals import MOST_BASES
 from .._formats.stream import PathLike, existing
 from .._formats.tables import PLACE, coordinates, has_columns, plain_name, read_table
 
-RegionsLike: TypeAlias = pd.DataFrame | PathLike | None
+type RegionsLike = pd.DataFrame | PathLike | None
 MOST_BINS = 2**30
 
 

@@ -3,19 +3,18 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias, get_args
 
 import pandas as pd
 
 from ..._data.controls import rows_named
 from ..._data.grouping import unique_names
 from ..._utils.log import listing
-from ..._utils.types import Signal
+from ..._utils.types import SIGNALS
 from .._formats.stream import FRAGMENTS, PathLike, existing, format_of, stem_of
 from .._formats.tables import has_columns, numbers, plain_name, read_table
 
-Files: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
-Experiments: TypeAlias = str | Sequence[str] | None
+type Files = PathLike | Sequence[PathLike] | pd.DataFrame
+type Experiments = str | Sequence[str] | None
 RECORDED = {"experiment_key": "experiment"}  # how the rows of a sheet relate, for uns
 _TABLES = (".csv", ".tsv", ".txt", ".tab", ".counts", ".featurecounts")
 _REQUIRED = ("path", "experiment")
@@ -123,8 +122,8 @@ def _checked(sheet: pd.DataFrame, folder: Path | None, place: str) -> pd.DataFra
         )
     if "signal" in sheet:
         sheet["signal"] = sheet["signal"].astype(object).str.lower().str.replace(r"[-_ ]", "", regex=True)
-        if unknown := set(sheet["signal"].dropna()) - set(get_args(Signal)):
-            raise ValueError(f"{place} has the signal {listing(unknown)}. Use one of {listing(get_args(Signal))}.")
+        if unknown := set(sheet["signal"].dropna()) - set(SIGNALS):
+            raise ValueError(f"{place} has the signal {listing(unknown)}. Use one of {listing(SIGNALS)}.")
     if "fragment_length" in sheet:
         sheet["fragment_length"] = numbers(sheet, "fragment_length", place, whole=True, complete=False)
     flags = sheet.get("is_control", pd.Series("", sheet.index)).astype(object)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,8 @@ from .._formats.stream import FRAGMENTS, PathLike, format_of, stem_of
 from .binner import Binner
 from .layout import Found, Layout, RegionsLike, read_regions
 
-ReadCount: TypeAlias = Literal["midpoint", "overlap", "coverage"]
-Duplicates: TypeAlias = Literal["flagged", "position", "keep"]
+type ReadCount = Literal["midpoint", "overlap", "coverage"]
+type Duplicates = Literal["flagged", "position", "keep"]
 _BIGWIG = (".bw", ".bigwig")
 _SIGNAL_TEXT = {
     ".bedgraph": bed.read_bedgraph,
@@ -76,8 +76,8 @@ class Reading:
 
     def __post_init__(self) -> None:
         for option, kind in {"signal": Signal, "count": ReadCount, "duplicates": Duplicates}.items():
-            if (value := getattr(self, option)) not in (*get_args(kind), getattr(Reading, option)):
-                raise ValueError(f"{option} must be one of {listing(get_args(kind))}, not {value!r}.")
+            if (value := getattr(self, option)) not in (*get_args(kind.__value__), getattr(Reading, option)):
+                raise ValueError(f"{option} must be one of {listing(get_args(kind.__value__))}, not {value!r}.")
         if self.spike_in_prefix is not None and not (isinstance(self.spike_in_prefix, str) and self.spike_in_prefix):
             raise ValueError(f"spike_in_prefix must be text such as 'dm6_', not {self.spike_in_prefix!r}.")
 
@@ -236,21 +236,21 @@ class TrackFile:
 
     def _read_bigwig(self, layout: Layout, keep: Callable[[str, Array], None]) -> Found:
         found = Found({}, set())
+        library, summary = _bigwig.library, _bigwig.summary_of(self.path)
+        self._check_range(summary.smallest, round(summary.largest, 99))  # libBigWig's is never under 1e-308
         with _bigwig.opened(self.path) as bigwig:
-            summary = bigwig.info()["summary"]
-            self._check_range(summary["min"], round(summary["max"], 99))  # libBigWig's is never under 1e-308
-            for reader, name, size in _bigwig.chromosomes(bigwig, self.path):
+            for reader, name, size in library.chromosomes(bigwig, self.path):
                 found.seen.add(chrom := styled(name, layout.style))
                 if not layout.wants(chrom):
                     continue
                 if layout.regions is None:
-                    sums = _bigwig.grid_sums(reader, name, size, layout.bin_size)
+                    sums = library.grid_sums(reader, name, size, layout.bin_size)
                 else:
                     regions = layout.regions.window(layout.regions.columns_of(chrom))
-                    sums = _bigwig.region_sums(reader, name, size, regions.start, regions.end)
-                if summary["min"] < 0:  # libBigWig's maximum may also miss the first value
-                    self._check_range(summary["min"], np.fmax.reduce(sums))
-                if sums.any() or _bigwig.has_records(reader, name, size):
+                    sums = library.region_sums(reader, name, size, regions.start, regions.end)
+                if summary.smallest < 0:  # libBigWig's maximum may also miss the first value
+                    self._check_range(summary.smallest, np.fmax.reduce(sums))
+                if sums.any() or library.has_records(reader, name, size):
                     found.extents[chrom] = size
                     keep(chrom, np.abs(sums, out=sums))
         return found

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from ..._data.data import column_of
 from ..._data.design import labels, rows_by
 from ..._data.grouping import unique_names
 from ..._stats.summaries.columns import mean_of_rows
+from ..._utils.annotated import frame
 from ..._utils.atomic import making, missing_beside, replacing, replacing_all, require_apart, require_new
-from ..._utils.compat import frame
 from ..._utils.log import listing, warn
 from ..._utils.processes import in_processes
 from ..._utils.types import Array
@@ -27,9 +27,9 @@ from .._formats.chroms import ChromSizes, read_sizes, stored_sizes
 from .._formats.intervals import Intervals
 from .._formats.stream import PathLike
 
-Format: TypeAlias = Literal["bigwig", "bedgraph"]
-Window: TypeAlias = Callable[[Array, slice | Array], Array]
-Writer: TypeAlias = Callable[[Mapping[Path, Array], str], None]
+type Format = Literal["bigwig", "bedgraph"]
+type Window = Callable[[Array, slice | Array], Array]
+type Writer = Callable[[Mapping[Path, Array], str], None]
 _SUFFIX = {"bigwig": ".bw", "bedgraph": ".bedGraph"}
 _SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}⁻⁺", "---+")  # they tell a knockout from its wild type
 _BINS_A_BATCH = 2**18

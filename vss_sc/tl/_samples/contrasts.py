@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from ..._utils.types import Array
 from ...io._tracks.streaming import stabilized_window
 from ...io._tracks.write import Window
 
-T = TypeVar("T")
 _VALUES_A_BATCH = 2**19
 _N_STRETCHES, _STRETCH = 50, 2000
 _LIKE_DEPTHS = 1.25
@@ -140,7 +139,7 @@ class Comparison:
         """Only the z-scores."""
         return self._scored(columns)[1]
 
-    def in_batches(self, work: Callable[[slice], T]) -> Iterable[T]:
+    def in_batches[T](self, work: Callable[[slice], T]) -> Iterable[T]:
         """Do some work on every stretch of columns."""
         n_columns, step = self.data.matrix.shape[1], max(_VALUES_A_BATCH // len(self.rows), 2**14)
         batches = [slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step)]

@@ -20,7 +20,7 @@ from ..._model.model import Model
 from ..._model.tracks import Survey, overview
 from ..._stats.curves import strength
 from ..._stats.loggrid import weighted_quantile
-from ..._utils.compat import frame
+from ..._utils.annotated import frame
 from ..._utils.types import Array
 from .findings import Finding, findings_of, headline
 

@@ -8,21 +8,14 @@ import mmap
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 CHROMS_A_VIEW = 1000
 _TREE_HEADER_BYTES = 32
 
 
-class _Copy(mmap.mmap):
-    def seek(self, *place: Any) -> Any:
-        super().seek(*place)
-        return self.tell()  # as files do, and maps only from Python 3.13
-
-
 def views(path: Path) -> Iterator[mmap.mmap]:
     """The file again and again, each time listing some other chromosomes. It is changed only in memory."""
-    with path.open("rb") as file, _Copy(file.fileno(), 0, access=mmap.ACCESS_COPY) as view:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as view:
         order = "<" if view[0] == 0x26 else ">"
         (tree,) = struct.unpack_from(f"{order}Q", view, 8)
         (name_bytes,) = struct.unpack_from(f"{order}I", view, tree + 8)
