@@ -86,6 +86,13 @@ def test_depth_alone_makes_no_markers(share, keep, method):
     assert len(significant(adata, "whole")) > 50
 
 
+def test_a_small_deep_group_gets_no_markers_whatever_the_seed():
+    adata = stabilized(some_thinned(vs.datasets.simulate_counts(2000, 500, n_types=3), 0.9, 0.2))
+    for seed in range(20):
+        vs.tl.rank_genes_groups(adata, "half", rng=seed)
+        assert len(significant(adata, "whole")) <= 2, seed
+
+
 @pytest.mark.parametrize("test", ["t-test", "wilcoxon"])
 def test_depth_makes_no_markers_of_rare_genes_or_of_antibodies(test):
     genes, tags = (

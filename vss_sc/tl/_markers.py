@@ -46,7 +46,8 @@ def rank_genes_groups(
     """Find each group's marker genes, as :func:`scanpy.tl.rank_genes_groups` does, but free of sequencing depth.
 
     Deeper cells have fewer zeros, which a test takes for higher expression. So in each comparison the deeper cells
-    are first thinned at random to the depths of the other side, and then stabilized again.
+    are first thinned at random to the depths of the other side, and then stabilized again. For the t-tests, a side
+    of under 1,000 cells is thinned up to eight times, and the results are averaged.
 
     ``logfoldchanges`` is the log₂ ratio of the two sides' mean depth-scaled counts. Half a molecule in the smaller
     side is added to both, so that a gene that one side lacks gets a large ratio, but not an absurd one.
