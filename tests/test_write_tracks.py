@@ -93,3 +93,16 @@ def test_worker_processes_read_and_write_the_same(tmp_path):
     vs.settings.n_threads = 2
     paths = write_tracks(tracks, tmp_path, key=None)
     np.testing.assert_array_equal(vs.io.read_tracks([*paths.values()], bin_size=200).X, tracks.X)
+
+
+@pytest.mark.parametrize("batch", [700, 20_000])
+def test_a_bigwig_of_busy_quiet_and_missing_stretches_has_every_bin(tmp_path, batch, monkeypatch):
+    monkeypatch.setattr(write, "_BINS_A_BATCH", batch)
+    tracks, rng = vs.datasets.simulate_tracks(200_000, 1), np.random.default_rng(0)
+    tracks.X = rng.poisson(np.repeat(rng.choice([0, 0.05, 5, 50], 20), 10_000))[None].astype(np.float32)
+    tracks.X[0, rng.integers(200_000, size=5)] = np.nan
+    (path,) = write_tracks(tracks, tmp_path, key=None).values()
+    with pyBigWig.open(str(path)) as bigwig:
+        found = [bigwig.values(chrom, 0, -1, numpy=True)[::100] for chrom in ("chr1", "chr2")]
+    np.testing.assert_array_equal(np.concatenate(found), np.repeat(tracks.X[0], 2))
+    np.testing.assert_array_equal(vs.io.read_tracks(path, bin_size=200).X, tracks.X)
