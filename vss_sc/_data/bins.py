@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -187,7 +188,7 @@ def regions_of(var: pd.DataFrame) -> Regions | None:
     """Coordinates from the columns ``chrom``, ``start`` and ``end``, or else from the names, if either has them."""
     stated_widths = [var[column] for column in WIDTH_COLUMNS if column in var]
     if not {"chrom", "start", "end"} <= set(var.columns):
-        if not var.index[:10].astype(str).str.match(_BIN_NAME).all():
+        if not all(re.match(_BIN_NAME, str(name)) for name in var.index[:10]):
             return None
         import pyarrow as pa
         import pyarrow.compute as pc

@@ -24,6 +24,7 @@ _UNASSIGNED = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "align
 _TALLIES = [prefix + name for prefix in ("", "__", "X__") for name in _UNASSIGNED]
 _TALLIES += ["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", "unmapped", "Total", "total", "TOTAL"]
 _TALLIES += [f"Unassigned_{name}" for name in ("Unmapped", "MultiMapping", "NoFeatures", "Ambiguity", "MappingQuality")]
+_TALLY_INDEX = pd.Index(_TALLIES)
 
 
 @dataclass(eq=False)
@@ -58,7 +59,7 @@ def is_tally(names: pd.Index[Any]) -> Array:
     """Which columns are a counting tool's summaries, and no genes."""
     if not names.is_unique:
         return np.asarray(names.isin(_TALLIES))
-    found = names.get_indexer(pd.Index(_TALLIES))  # the index remembers its own names, so this is far quicker
+    found = names.get_indexer(_TALLY_INDEX)  # the index remembers its own names, so this is far quicker
     return np.bincount(found[found >= 0], minlength=len(names)) > 0
 
 

@@ -63,7 +63,7 @@ def group_cells(
         raise ValueError(
             f"No group has {min_cells} cells in a sample. Lower min_cells (--min-cells), or use a coarser groupby."
         )
-    obs.index = unique_names(obs[list(table.columns)].astype(str).agg("_".join, axis=1))
+    obs.index = unique_names(_joined(obs, table.columns, "_"))
     if not large.all():
         warn(
             f"{(~large).sum()} groups have fewer than {min_cells} cells and are left out: "
@@ -76,7 +76,7 @@ def group_cells(
     obs = obs.join(kept)
     if len(by) > 1:
         key = "_".join(by)
-        obs[key] = obs[by].astype(str).agg(" | ".join, axis=1)
+        obs[key] = _joined(obs, by, " | ")
     recorded = {"experiment_key": key, "shared": True, "artificial": sample_key is None}
     if sample_key is not None and (unparted := _possible_conditions(obs, kept.columns, by)):
         recorded["advice"] = (
@@ -86,6 +86,11 @@ def group_cells(
             f"confirm with experiment_key={key!r}."
         )
     return Grouping(row, obs, recorded)
+
+
+def _joined(table: pd.DataFrame, columns: Iterable[str], separator: str) -> list[str]:
+    """Each row's values in some columns, as one text."""
+    return [separator.join(row) for row in zip(*(table[column].astype(str) for column in columns), strict=True)]
 
 
 def _constant_columns(cells: pd.DataFrame, row: Array, names: "pd.Index[str]") -> pd.DataFrame:

@@ -73,6 +73,11 @@ class Model:
         """A short digest of all that was learned, as in ``obs["vss_model"]``."""
         return record.fingerprint(self)
 
+    @cached_property
+    def _name_array(self) -> Array:
+        """``names`` as they are stored, which pandas is slow to make."""
+        return record.strings(self.names)
+
     @property
     def dispersion(self) -> float | None:
         """The fitted φ; the median, if each gene has its own."""

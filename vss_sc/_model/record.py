@@ -60,7 +60,7 @@ def _content(model: Model) -> dict[str, Any]:
         content["experiment_key"] = model.experiment_key
     if model.names is not None:
         arrays = {"share": model.share, "log_mean": model.log_mean, **model.learned.columns}
-        content["columns"] = {"name": strings(model.names)} | {
+        content["columns"] = {"name": model._name_array.copy()} | {
             key: values.copy() for key, values in arrays.items() if values is not None
         }
     if model.discounts_pile_ups:

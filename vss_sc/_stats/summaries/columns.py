@@ -73,7 +73,9 @@ def add_changes(old: Block, rows: Array, new: Block, group: Array, sums: Array) 
 
 def group_sums(matrix: Matrix, group: Array, weight: Array) -> dict[int, Array]:
     """For each number in ``group``, each column's weighted sum over its rows."""
+    # Each block has its own sums for every group, so up to a limit, larger blocks save much of the work.
     size = 8 * matrix.shape[1] * (int(group.max()) + 1)
+    size = max(size, min(4 * size, 2**24))
     sums = matrix.reduce(lambda block: sums_by_group(block, group[block.rows], weight[block.rows]), size=size)
     return {number: own[0] for number, own in sums.items()}
 
