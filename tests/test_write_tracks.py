@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -106,3 +108,19 @@ def test_a_bigwig_of_busy_quiet_and_missing_stretches_has_every_bin(tmp_path, ba
         found = [bigwig.values(chrom, 0, -1, numpy=True)[::100] for chrom in ("chr1", "chr2")]
     np.testing.assert_array_equal(np.concatenate(found), np.repeat(tracks.X[0], 2))
     np.testing.assert_array_equal(vs.io.read_tracks(path, bin_size=200).X, tracks.X)
+
+
+def test_a_chromosome_of_three_billion_bases_is_read_whole_or_refused(tmp_path):
+    tracks = bins(*(("chr1", i * 10**8, (i + 1) * 10**8) for i in range(30)), values=np.arange(1, 31))
+    (path,) = write_tracks(tracks, tmp_path, key=None).values()
+    if find_spec("pybigtools"):
+        with pytest.raises(ValueError, match=r"chr1 is longer.*Python 3\.14"):
+            vs.io.read_tracks(path, bin_size=10**8)
+    else:
+        np.testing.assert_array_equal(vs.io.read_tracks(path, bin_size=10**8).X, tracks.X)
+        np.testing.assert_array_equal(vs.io.read_tracks(path, regions=tracks.var[20:]).X, tracks.X[:, 20:])
+
+
+def test_a_chromosome_too_long_for_a_bigwig_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="chr1 is longer than the 4,294,967,295"):
+        write_tracks(bins(("chr1", 0, 2**32), values=[1]), tmp_path, key=None)

@@ -73,8 +73,8 @@ class Sums(NamedTuple):
 def kinds_of_genes(total: Array, n_cells: int) -> Array:
     """Number the genes, with one number for all rare genes of the same total.
 
-    Those have very nearly the same fitted mean, whatever φ is, and so can be fitted as one. That lowers φ by about one
-    part in the number of cells, or less, so it is not done for few cells.
+    Those have very nearly the same fitted mean, whatever φ is, and so can be fitted as one. That lowers φ slightly,
+    and more so the fewer the cells, so it is not done for few.
     """
     is_rare = total < _RARE * (n_cells - _FEW_CELLS)
     kind = np.empty(len(total), np.uint32)

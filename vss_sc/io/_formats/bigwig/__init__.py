@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._utils.types import Array
-from ..intervals import Intervals
+from ..intervals import MOST_BASES, Intervals
 from . import by_pybigtools, by_pybigwig
 
 library = by_pybigtools if find_spec("pybigtools") else by_pybigwig
@@ -84,6 +84,8 @@ def write_bigwig(path: Path, sizes: Mapping[str, int], batches: Iterable[Interva
             f"The bins are on {len(sizes):,} scaffolds, and a bigWig can be written with {_MOST_CHROMS:,} at most. "
             "Pass format='bedgraph' (--format bedgraph), or leave out the smallest."
         )
+    if too_long := [chrom for chrom, size in sizes.items() if size > MOST_BASES]:
+        raise ValueError(f"{too_long[0]} is longer than the {MOST_BASES:,} bases that a bigWig can hold. Split it.")
     n_bases, failures = 0, []
 
     def counted() -> Iterator[Intervals]:

@@ -14,6 +14,7 @@ from ..intervals import Intervals
 from . import scaffolds
 
 _BINS_A_READ = 2**18
+_MOST_READ = 2**31 - 1
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def opened(path: Path) -> Iterator[Any]:
 
 def starts(bigwig: Any, chrom: str, size: int) -> Iterator[int]:
     """Where a chromosome's records start."""
-    return (record[0] for record in bigwig.records(chrom, 0, size))
+    return (record[0] for record in bigwig.records(chrom, 0, min(size, _MOST_READ)))
 
 
 def chromosomes(bigwig: Any, path: Path) -> Iterator[tuple[Any, str, int]]:
@@ -54,15 +55,22 @@ def chromosomes(bigwig: Any, path: Path) -> Iterator[tuple[Any, str, int]]:
         yield from ((reader, name, size) for name, size in reader.chroms().items())
 
 
+def _binned(bigwig: Any, chrom: str, start: int, end: int, n_bins: int, **options: Any) -> Array:
+    if end > _MOST_READ:
+        raise ValueError(
+            f"{chrom} is longer than the {_MOST_READ:,} bases that can be read from a bigWig on Python 3.13. "
+            "Use Python 3.14, or a bedGraph."
+        )
+    return np.asarray(bigwig.values(chrom, start, end, bins=n_bins, exact=True, fillna=None, **options))
+
+
 def has_records(bigwig: Any, chrom: str, size: int) -> bool:
     """Whether any base has a value. Asking for the records would copy the list of all chromosomes each time."""
-    return not np.isnan(bigwig.values(chrom, 0, size, bins=1, summary="max", exact=True, fillna=None)[0])
+    return not np.isnan(_binned(bigwig, chrom, 0, size, 1, summary="max")[0])
 
 
 def _sums(bigwig: Any, chrom: str, start: int, end: int, n_bins: int) -> Array:
-    return np.asarray(
-        bigwig.values(chrom, start, end, bins=n_bins, summary="sum", exact=True, uncovered=0.0, fillna=None)
-    )
+    return _binned(bigwig, chrom, start, end, n_bins, summary="sum", uncovered=0.0)
 
 
 def grid_sums(bigwig: Any, chrom: str, size: int, bin_size: int) -> Array:

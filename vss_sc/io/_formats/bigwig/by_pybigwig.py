@@ -13,7 +13,7 @@ import numpy as np
 
 from ...._stats.genome.binning import add_to_grid, add_to_regions
 from ...._utils.types import Array
-from ..intervals import Intervals
+from ..intervals import MOST_BASES, Intervals
 from . import pybigwig_writer
 
 _BASES_A_READ = 2**18  # each record arrives as a tuple, and this many stay in the cache
@@ -37,20 +37,26 @@ def opened(path: Path) -> Iterator[Any]:
         yield bigwig
 
 
-def _records(bigwig: Any, chrom: str, first: int, last: int) -> Iterator[tuple[Array, Array, Array]]:
-    """The starts, ends and values between two positions. No record reaches past the end of the batch that has it."""
+def _stretches(bigwig: Any, chrom: str, first: int, last: int) -> Iterator[tuple[int, int, Array, Array, Array]]:
+    """The bounds of each stretch that has records, and the starts, ends and values of all that overlap it."""
     for left in range(first, last, _BASES_A_READ):
         right = min(left + _BASES_A_READ, last)
         if records := bigwig.intervals(chrom, left, right):
-            start, end, value = np.fromiter(chain.from_iterable(records), float, 3 * len(records)).reshape(-1, 3).T
-            yield start.astype(np.int64).clip(left), end.astype(np.int64).clip(max=right), value.copy()
+            table = np.fromiter(chain.from_iterable(records), float, 3 * len(records)).reshape(-1, 3).T
+            start, end = table[:2].astype(np.int64) & MOST_BASES  # pyBigWig gives those past 2³¹ as negative
+            yield left, right, start, end, table[2].copy()
+
+
+def _records(bigwig: Any, chrom: str, first: int, last: int) -> Iterator[tuple[Array, Array, Array]]:
+    """The starts, ends and values between two positions, cut so that no base comes twice."""
+    for left, right, start, end, value in _stretches(bigwig, chrom, first, last):
+        yield start.clip(left), end.clip(max=right), value
 
 
 def starts(bigwig: Any, chrom: str, size: int) -> Iterator[int]:
     """Where a chromosome's records start."""
-    for left in range(0, size, _BASES_A_READ):
-        records = bigwig.intervals(chrom, left, min(left + _BASES_A_READ, size)) or ()
-        yield from (start for start, _, _ in records if start >= left)
+    for left, _, start, _, _ in _stretches(bigwig, chrom, 0, size):
+        yield from start[start >= left].tolist()
 
 
 def chromosomes(bigwig: Any, path: Path) -> Iterator[tuple[Any, str, int]]:
