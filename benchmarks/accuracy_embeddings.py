@@ -197,6 +197,10 @@ def _equal_columns(*arguments):
     return found._replace(weight=(found.weight > 0) * 1.0)
 
 
+def _undamped(weights):
+    return np.sqrt(weights.columns.weight, dtype=np.float32), np.zeros_like(weights.shallow)
+
+
 def ablation():
     as_it_is = nullcontext()
     variants = {
@@ -208,7 +212,10 @@ def ablation():
         "**weighted PCA of the default**": (as_it_is, analysed),
         "without the genes' weights": (mock.patch.object(weighted, "column_noise", _equal_columns), analysed),
         "without the cells' weights": (mock.patch.object(weighted, "_QUIETEST", 1), analysed),
-        "without the damping of depth": (mock.patch.object(weighted._Weights, "_damped", lambda _, v: v), analysed),
+        "without the damping of depth": (
+            mock.patch.object(weighted._Weights, "_factors", property(_undamped)),
+            analysed,
+        ),
         "without the components' weights": (mock.patch.object(weighted, "_least_scale", return_value=1), analysed),
     }
     matrices = {case: draws(*case) for case in AT_DEPTHS}
