@@ -114,6 +114,12 @@ def many_tracks(n_experiments, n_replicates, n_bins):
     return ad.AnnData(np.vstack([part.X for part in parts.values()]), obs=obs, var=parts["e0"].var)
 
 
+def two_conditions(n_bins):
+    tracks = vs.datasets.simulate_tracks(n_bins, 4, background=5, depths=[1, 1.5, 2, 1], n_chroms=24)
+    tracks.obs["experiment"] = list("aabb")
+    return tracks
+
+
 @made_once(".bw")
 def bigwig(path, replicate):
     """A whole genome at 25 bp, with about 75 million intervals."""

@@ -78,6 +78,13 @@ def sheet(n_tracks):
     return path
 
 
+def conditions_sheet(n_bins):
+    tracks, folder = inputs.two_conditions(n_bins), inputs.SCRATCH / "conditions"
+    paths = vs.io.write_tracks(tracks, folder, key=None, overwrite=True)
+    tracks.obs.assign(path=[*paths.values()], signal="counts").to_csv(folder / "sheet.csv", index=False)
+    return folder / "sheet.csv"
+
+
 def first_use(timed, *, compiled):
     code = f"import time, scanpy\n{timed}\nprint(time.perf_counter() - start)"
 
@@ -129,6 +136,12 @@ SECTIONS = {
                 output="clusters",
             )
             for n in (100_000, 20_000_000)
+        },
+        **{
+            f"`diff`, four tracks of {n:,} bins": partial(
+                cli, "diff", partial(conditions_sheet, n), "--group", "a", "--reference", "b", output="differences"
+            )
+            for n in (1_500_000, 15_000_000)
         },
         "`tracks`, two genomes at 25 bp": partial(cli, "tracks", partial(sheet, 2), "--bin-size", 25),
         **{

@@ -3,12 +3,14 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import vss_sc as vs
 
 from . import inputs
 from .jobs_cells import drawn
-from .measure import Job
+from .measure import Cost, Job
+from .samples import accuracy as differences
 
 
 def stabilize(make, method):
@@ -19,6 +21,17 @@ def stabilize(make, method):
         vs.pp.vss(tracks, method, experiment_key="experiment")
 
     return Job(ours, lambda: np.log1p(tracks.X), "np.log1p")
+
+
+def against_r(n_bins, peer):
+    """Two tracks against two. R times both peers at once, and the result is kept."""
+    tracks = inputs.two_conditions(n_bins)
+
+    def theirs():
+        (stem,) = differences.in_r([tracks], "timed")
+        return Cost(pd.read_csv(stem.with_suffix(".seconds"), index_col=0)["elapsed"][peer])
+
+    return Job(partial(differences.ours, tracks), theirs, peer)
 
 
 def genome_wide_pair():
@@ -78,6 +91,13 @@ SECTIONS = {
         "curve, 60 × 2 tracks of 200,000 bins": partial(
             stabilize, partial(inputs.many_tracks, 60, 2, 200_000), "curve"
         ),
+    },
+    "differences": {
+        **{
+            f"differences, 500,000 bins, beside {peer}": partial(against_r, 500_000, peer)
+            for peer in ("DESeq2", "edgeR")
+        },
+        "differences, 15 million bins": lambda: Job(partial(differences.ours, inputs.two_conditions(15_000_000))),
     },
     "track-functions": {
         **{

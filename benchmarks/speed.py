@@ -32,6 +32,7 @@ IN_THE_MANUAL = [
     "`tl.rank_genes_groups`, Wilcoxon, 100,000 cells",
     "`pp.pseudobulk`, 100,000 cells",
     "`tl.compare`, PBMC 3k",
+    "differences, 500,000 bins, beside edgeR",
     "two bigWigs, 200 bp",
     "two BAMs, 200 bp",
     "`tracks`, two genomes at 25 bp",
