@@ -46,8 +46,8 @@ def cost(call):
 
 
 def best(call, first):
-    """The quickest of five more runs; or of one, if the first took over 3 s; or the first, if it took over 8 s."""
-    if first.seconds > 8:
+    """The quickest of five more runs; or of one, if the first took over 3 s; or the first, if it took over 40 s."""
+    if first.seconds > 40:
         return first
     return min((cost(call) for _ in range(5 if first.seconds < 3 else 1)), key=lambda run: run.seconds)
 
