@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 import vss_sc as vs
+from tests.helpers import true_moments
 from vss_sc._data.bins import regions_of
 from vss_sc._data.design import is_control
 from vss_sc.tl._holdout import training_masks
@@ -49,13 +50,6 @@ def with_median(table):
     return pd.concat([table, table.median().to_frame("**median**").T]).rename_axis("experiment")
 
 
-def true_moments(model, mean, dispersion, size):
-    y = np.arange(int(4 * mean + 100))
-    chance = stats.nbinom.pmf(y, 1 / dispersion, 1 / (1 + dispersion * mean))
-    t = model.transform(y, size_factor=size)
-    return chance @ t, np.sqrt(chance @ (t - chance @ t) ** 2)
-
-
 def simulated():
     rows = {}
     for name, depths in {"2": [1] * 2, "5": [1] * 5, "20": [1] * 20, "2, at depths 1 and 5": [1, 5]}.items():
@@ -67,10 +61,10 @@ def simulated():
             vs.pp.vss(tracks, method, size_factors="total", **KEY)
             model, size = vs.get.model(tracks), tracks.obs["vss_size_factor"].to_numpy()
             for mean in np.geomspace(2, np.quantile(tracks.var["true_mean"], 0.999), 20):
-                centre, sd = true_moments(model, mean, phi, size[0])
+                centre, sd = true_moments(model, mean, phi, size_factor=size[0])
                 sds[method].append(sd)
                 if method == "curve":
-                    gaps.append(abs(true_moments(model, depths[-1] * mean, phi, size[-1])[0] - centre))
+                    gaps.append(abs(true_moments(model, depths[-1] * mean, phi, size_factor=size[-1])[0] - centre))
         rows[name] = {f"{m}: true SD": f"{min(v):.2f} to {max(v):.2f}" for m, v in sds.items()} | {
             "curve: gap in mean": f"{max(gaps):.3f}"
         }
