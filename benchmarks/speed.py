@@ -49,4 +49,5 @@ if __name__ == "__main__":
             rows[name] = measure(JOBS[name])
             print(name, *rows[name].values(), sep=" | ", flush=True)
     if not arguments.sections and arguments.only is None:
-        publish("performance.md", "jobs", pd.DataFrame.from_dict(rows, orient="index").rename_axis("job"))
+        table = pd.DataFrame.from_dict(rows, orient="index").drop(columns=["first, s", "peer, MB"])
+        publish("performance.md", "jobs", table.rename_axis("job"))
