@@ -1,5 +1,3 @@
-from importlib.util import find_spec
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -9,6 +7,7 @@ from helpers import dense, stabilized
 
 import vss_sc as vs
 from vss_sc.io import write_tracks
+from vss_sc.io._formats.bigwig import by_pybigtools, library
 from vss_sc.io._tracks import write
 
 
@@ -113,7 +112,7 @@ def test_a_bigwig_of_busy_quiet_and_missing_stretches_has_every_bin(tmp_path, ba
 def test_a_chromosome_of_three_billion_bases_is_read_whole_or_refused(tmp_path):
     tracks = bins(*(("chr1", i * 10**8, (i + 1) * 10**8) for i in range(30)), values=np.arange(1, 31))
     (path,) = write_tracks(tracks, tmp_path, key=None).values()
-    if find_spec("pybigtools"):
+    if library is by_pybigtools:
         with pytest.raises(ValueError, match=r"chr1 is longer.*Python 3\.14"):
             vs.io.read_tracks(path, bin_size=10**8)
     else:
